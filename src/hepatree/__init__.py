@@ -1,0 +1,31 @@
+"""The liver, its Couinaud segments and its vessels from a contrast CT."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hepatree.errors import HepatreeError
+
+if TYPE_CHECKING:
+    from hepatree.evaluation.cohort import evaluate
+    from hepatree.geometry import Grid, Volume
+    from hepatree.pipeline.result import Segmentation
+    from hepatree.pipeline.run import segment
+
+__all__ = ["Grid", "HepatreeError", "Segmentation", "Volume", "evaluate", "segment"]
+
+# Resolved on first use, so that `hepatree --help` imports neither NumPy nor PyTorch.
+_HOMES = {
+    "Grid": "geometry",
+    "Volume": "geometry",
+    "Segmentation": "pipeline.result",
+    "segment": "pipeline.run",
+    "evaluate": "evaluation.cohort",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

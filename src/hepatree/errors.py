@@ -1,0 +1,32 @@
+"""The failures that a user can mend. Each message says what was found and what to do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class HepatreeError(Exception):
+    """Base of every error that hepatree raises on purpose."""
+
+
+class InputError(HepatreeError):
+    """A file or setting is missing, unreadable or not what it must be."""
+
+
+class NoLiverError(InputError):
+    """The scan was read, but shows no liver."""
+
+
+class OutputError(HepatreeError):
+    """Results cannot be written where they were asked for."""
+
+
+@contextmanager
+def reading(what: object) -> Iterator[None]:
+    """Name `what` in any failure of a parser. Parsers raise all kinds of error on a damaged file."""
+    try:
+        yield
+    except (HepatreeError, MemoryError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
+        raise InputError(f"Cannot read {what}: {cause}") from error

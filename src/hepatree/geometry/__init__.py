@@ -1,0 +1,9 @@
+"""Grids and volumes: the only place that knows affines and axis order.
+
+World coordinates are DICOM's: millimetres towards the patient's left, posterior and superior (LPS).
+"""
+
+from hepatree.geometry.grid import Box, Grid, Volume, bounding_box
+from hepatree.geometry.resampling import resample, resample_labels
+
+__all__ = ["Box", "Grid", "Volume", "bounding_box", "resample", "resample_labels"]

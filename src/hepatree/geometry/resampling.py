@@ -1,0 +1,113 @@
+"""Moving voxels to another grid.
+
+Grids whose axes are parallel, which is nearly always, are resampled one axis at a time by matrix products.
+Results are in Fortran order, as NIfTI and stacked DICOM slices are.
+"""
+
+import numpy as np
+
+from hepatree.geometry.grid import Grid, Volume
+
+_PARALLEL_VOXELS = 0.05
+"""Axes count as parallel while ignoring the angle moves no sample by more than this share of a voxel."""
+
+_BAND = 32
+_SLAB = 8
+
+
+def resample(
+    volume: Volume, grid: Grid, *, antialias: bool = True, clip: tuple[float, float] | None = None
+) -> Volume:
+    """Interpolate linearly, to float32. Past the source's edge, its edge values continue.
+
+    `antialias` averages over the source voxels where the grid is coarser.
+    `clip` bounds the source's values first, without a copy of the whole source.
+    """
+    volume = _needed_part(volume, grid)
+    mapping = grid.index_map_to(volume.grid)
+    if not _is_parallel(mapping, grid):
+        spacing = volume.grid.spacing_mm
+        if antialias:  # Averaged on the source's own axes, which also shrinks the slow step that follows.
+            spacing = np.maximum(spacing, 0.75 * grid.spacing_mm.min())
+        steps = np.diag([*(spacing / volume.grid.spacing_mm), 1.0])
+        steps[:3, 3] = (steps.diagonal()[:3] - 1) / 2
+        shape = np.ceil(volume.grid.shape / steps.diagonal()[:3])
+        averaged = resample(volume, Grid(tuple(shape), volume.grid.affine @ steps), clip=clip)
+        return _resample_oblique(averaged, grid, order=1)
+
+    along_x, along_y, along_z = (
+        _bands(_positions(mapping, grid, axis), volume.grid.shape[axis], mapping[axis, axis], antialias)
+        for axis in range(3)
+    )
+    slices = volume.data.T
+    planes = np.empty((len(slices), grid.shape[1], grid.shape[0]), np.float32)
+    for start in range(0, len(slices), _SLAB):
+        slab = slices[start : start + _SLAB].astype(np.float32, order="C")
+        if clip is not None:
+            np.clip(slab, *clip, out=slab)
+        rows = np.empty((len(slab), grid.shape[1], slab.shape[2]), np.float32)
+        for target, source, weights in along_y:
+            np.matmul(weights, slab[:, source], out=rows[:, target])
+        for target, source, weights in along_x:
+            np.matmul(rows[..., source], weights.T, out=planes[start : start + _SLAB, :, target])
+    flat = planes.reshape(len(planes), -1)
+    result = np.empty((grid.shape[2], flat.shape[1]), np.float32)
+    for target, source, weights in along_z:
+        np.matmul(weights, flat[source], out=result[target])
+    return Volume(result.reshape(grid.shape[::-1]).T, grid)
+
+
+def resample_labels(volume: Volume, grid: Grid) -> Volume:
+    """Take the nearest voxel, keeping the type. Past the source's edge, its edge values continue."""
+    volume = _needed_part(volume, grid)
+    mapping = grid.index_map_to(volume.grid)
+    if not _is_parallel(mapping, grid):
+        return _resample_oblique(volume, grid, order=0)
+    data = volume.data.T
+    for axis in range(3):
+        # The small bias settles ties the same way whatever the rounding of the affines.
+        nearest = np.floor(_positions(mapping, grid, axis) + 0.501).astype(int)
+        data = data.take(nearest, axis=2 - axis, mode="clip")
+    return Volume(data.T, grid)
+
+
+def _needed_part(volume: Volume, grid: Grid) -> Volume:
+    reach_mm = max(grid.spacing_mm.max(), volume.grid.spacing_mm.max())
+    return volume.crop(volume.grid.grow(volume.grid.box_covering(grid), reach_mm)).reorder_like(grid)
+
+
+def _is_parallel(mapping: np.ndarray, grid: Grid) -> bool:
+    across = mapping[:3, :3] - np.diag(mapping.diagonal()[:3])
+    return bool((np.abs(across) @ grid.shape).max() <= _PARALLEL_VOXELS)
+
+
+def _positions(mapping: np.ndarray, grid: Grid, axis: int) -> np.ndarray:
+    return mapping[axis, axis] * np.arange(grid.shape[axis]) + mapping[axis, 3]
+
+
+def _bands(
+    positions: np.ndarray, size: int, step: float, antialias: bool
+) -> list[tuple[slice, slice, np.ndarray]]:
+    """One axis's interpolation matrix as blocks along its diagonal, so that cost is linear in the voxels."""
+    reach = max(step, 1.0) if antialias else 1.0
+    positions = np.clip(positions, 0, size - 1)
+    bands = []
+    for start in range(0, len(positions), _BAND):
+        at = positions[start : start + _BAND]
+        first, stop = max(int(at[0] - reach) + 1, 0), min(int(at[-1] + reach) + 1, size)
+        first = min(first, int(at[0]))
+        weights = np.maximum(1 - np.abs(np.arange(first, stop) - at[:, None]) / reach, 0)
+        weights /= weights.sum(axis=1, keepdims=True)
+        bands.append((slice(start, start + len(at)), slice(first, stop), weights.astype(np.float32)))
+    return bands
+
+
+def _resample_oblique(volume: Volume, grid: Grid, order: int) -> Volume:
+    from scipy import ndimage
+
+    reverse = [2, 1, 0, 3]
+    mapping = grid.index_map_to(volume.grid)[np.ix_(reverse, reverse)]
+    data = ndimage.affine_transform(
+        volume.data.T, mapping, output_shape=grid.shape[::-1], order=order, mode="nearest"
+    )
+    return Volume(data.T, grid)

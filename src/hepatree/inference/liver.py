@@ -1,0 +1,42 @@
+"""The liver stage: the organ and its Couinaud segments."""
+
+import numpy as np
+from scipy import ndimage
+
+from hepatree.errors import NoLiverError
+from hepatree.geometry import Grid, Volume, resample, resample_labels
+
+MIN_LIVER_ML = 100.0
+_EDGE_MM = 8.0
+_SEGMENT_SPACING_MM = 1.5
+
+
+def liver_mask(probability: Volume, grid: Grid) -> Volume:
+    """The one solid piece that the network believes in most, on the part of `grid` round it."""
+    pieces, count = ndimage.label(probability.data.T > 0.5)
+    belief = np.bincount(pieces[pieces > 0], probability.data.T[pieces > 0], minlength=count + 2)
+    piece = probability.with_data((pieces == belief[1:].argmax() + 1).T)
+    if piece.ml < MIN_LIVER_ML:
+        raise NoLiverError(
+            f"No liver found: the best candidate has {piece.ml:.0f} ml, and {MIN_LIVER_ML:.0f} ml are "
+            "needed. Check that this is a contrast CT of the abdomen, or give a mask with --liver."
+        )
+    piece = piece.trim(_EDGE_MM)
+    values = probability.data[probability.grid.box_covering(piece.grid)]
+    # What the liver encloses is liver: a tumour, a cyst, or a vessel that the network doubted.
+    holes = ndimage.binary_fill_holes(piece.data) & ~piece.data
+    values = np.where(holes, 1, values * ndimage.maximum_filter(piece.data, 3))
+    fine = resample(piece.with_data(values), grid.crop(grid.box_covering(piece.grid)), antialias=False)
+    return fine.with_data((fine.data > 0.5).view(np.uint8))
+
+
+def couinaud_segments(parts: list[Volume], liver: Volume) -> Volume:
+    """The likeliest segment, 1 to 8, of every voxel of the liver."""
+    grid = Grid.upright(*liver.grid.bounds_mm, _SEGMENT_SPACING_MM)
+    best = np.full(grid.shape, -1, np.float32, order="F")
+    labels = np.zeros(grid.shape, np.uint8, order="F")
+    for label, part in enumerate(parts, start=1):
+        probability = resample(part, grid).data
+        np.copyto(labels, np.uint8(label), where=probability > best)
+        np.maximum(best, probability, out=best)
+    return liver.with_data(resample_labels(Volume(labels, grid), liver.grid).data * liver.data)

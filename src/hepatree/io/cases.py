@@ -1,0 +1,57 @@
+"""A labelled case, and the folder that holds one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hepatree.errors import InputError
+from hepatree.geometry import Volume
+from hepatree.io.masks import read_labels, read_mask
+from hepatree.io.nifti import SUFFIXES, read_nifti
+
+
+@dataclass(frozen=True)
+class Case:
+    """A CT in Hounsfield units, its liver, and whichever other labels it has."""
+
+    name: str
+    ct: Volume
+    liver: Volume
+    segments: Volume | None = None
+    vessels: Volume | None = None
+    labelled_past_liver: bool = False
+    """Whether `vessels` is also true just outside the liver. Real labels are often cut to it."""
+
+
+def find_volume(folder: Path, name: str) -> Path | None:
+    return next((path for suffix in SUFFIXES if (path := folder / f"{name}{suffix}").is_file()), None)
+
+
+def read_case(folder: Path) -> Case:
+    """Read `ct` and `liver`, and `segments` and `vessels` where present, as .nii.gz or .nii."""
+    ct_path, liver_path, segments_path, vessels_path = (
+        find_volume(folder, name) for name in ("ct", "liver", "segments", "vessels")
+    )
+    if ct_path is None or liver_path is None:
+        raise InputError(f"{folder} is not a case: it needs ct.nii.gz and liver.nii.gz.")
+    ct = read_nifti(ct_path)
+    liver = read_mask(liver_path, ct.grid)
+    if not liver.data.any():
+        raise InputError(f"{liver_path} is empty.")
+    segments = read_labels(segments_path, ct.grid) if segments_path else None
+    if segments and np.max(segments.data) > 8:
+        raise InputError(f"{segments_path} holds label {segments.data.max()}; Couinaud segments are 1 to 8.")
+    vessels = read_mask(vessels_path, ct.grid) if vessels_path else None
+    return Case(f"{folder.parent.name}/{folder.name}", ct, liver, segments, vessels)
+
+
+def find_cases(root: Path, pattern: str) -> list[Path]:
+    """The folders that a glob matches. It is taken from `root` unless it is absolute."""
+    full = Path(pattern).expanduser()
+    base = Path(full.anchor) if full.is_absolute() else root
+    relative = full.relative_to(full.anchor)
+    folders = sorted(path for path in base.glob(str(relative)) if path.is_dir()) if relative.parts else [base]
+    if not folders:
+        raise InputError(f"No folder matches {pattern!r} in {base}. Say where the cases are with --data.")
+    return folders

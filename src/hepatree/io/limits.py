@@ -1,0 +1,16 @@
+"""Sizes beyond any real scan. They are checked from headers, before voxels are read."""
+
+import math
+
+from hepatree.errors import InputError
+
+MAX_VOXELS = 1024 * 1024 * 1500
+MAX_EXTENT_MM = 2500
+MAX_FILES = 50_000
+MAX_UNPACKED_BYTES = 16 * 2**30
+
+
+def check_voxel_count(shape: tuple[int, ...], source: object) -> None:
+    if math.prod(int(n) for n in shape) > MAX_VOXELS:
+        size = " x ".join(map(str, shape))
+        raise InputError(f"{source} has {size} voxels; the limit is {MAX_VOXELS:,}. Crop it to the abdomen.")

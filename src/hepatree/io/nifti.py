@@ -1,0 +1,87 @@
+"""NIfTI volumes, through nibabel."""
+
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from hepatree.errors import InputError, reading
+from hepatree.geometry import Grid, Volume
+from hepatree.io.limits import check_voxel_count
+
+SUFFIXES = (".nii.gz", ".nii")
+
+_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+_GEOMETRY_FIELDS = (
+    *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
+    *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+)
+
+
+def is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith(SUFFIXES)
+
+
+def stem(path: Path) -> str:
+    """The file's name without `.nii` or `.nii.gz`."""
+    return next((path.name[: -len(s)] for s in SUFFIXES if path.name.lower().endswith(s)), path.name)
+
+
+def open_nifti(path: Path) -> nib.Nifti1Image:
+    """The header; voxels stay on disk."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if not is_nifti(path):
+        raise InputError(f"{path} is not a NIfTI file (.nii or .nii.gz). Convert it to one.")
+    with reading(path):
+        image = nib.load(path, mmap=False)
+    if not isinstance(image, nib.Nifti1Image):
+        raise InputError(f"{path} holds no NIfTI volume.")
+    return image
+
+
+def to_volume(image: nib.Nifti1Image) -> Volume:
+    """Scaled voxels on the header's grid: the sform if it is set, else the qform."""
+    source = image.get_filename() or "the image"
+    header = image.header
+    with reading(source):
+        if len(image.shape) < 3 or any(n != 1 for n in image.shape[3:]):
+            raise InputError(f"{source} has shape {image.shape}. Give one three-dimensional volume.")
+        check_voxel_count(image.shape, source)
+        if header["sform_code"] == 0 and header["qform_code"] == 0:
+            raise InputError(
+                f"{source} states no orientation (its sform and qform codes are 0), so left and right "
+                "are unknown. Convert it again from the DICOM, or give the DICOM."
+            )
+        if header.get_data_dtype().kind not in "uif":
+            raise InputError(f"{source} holds colours or complex numbers, not one value a voxel.")
+        scale = _MM_PER_UNIT.get(header.get_xyzt_units()[0], 1.0)
+        grid = Grid.from_ras(image.shape[:3], np.diag([scale, scale, scale, 1]) @ image.affine)
+        stored = image.dataobj
+        scaled = getattr(stored, "slope", 1) != 1 or getattr(stored, "inter", 0) != 0
+        data = np.asarray(stored, np.float32 if scaled or stored.dtype.itemsize > 4 else None)
+    return Volume(data.reshape(grid.shape), grid)
+
+
+def read_nifti(path: Path) -> Volume:
+    return to_volume(open_nifti(path))
+
+
+def write_nifti(volume: Volume, path: Path, like: nib.Nifti1Header | None = None) -> None:
+    """Write voxels in their own type.
+
+    With `like`, the file takes that header's sform and qform exactly as given, and none of its free text.
+    """
+    data = volume.data.view(np.uint8) if volume.data.dtype == bool else volume.data
+    if like is None:
+        image = nib.Nifti1Image(data, volume.grid.ras_affine)
+        image.header.set_xyzt_units("mm")
+        image.set_sform(volume.grid.ras_affine, code="scanner")
+        image.set_qform(volume.grid.ras_affine, code="scanner")
+        if not Grid.from_ras(data.shape, image.get_qform()).same_as(volume.grid):
+            image.set_qform(None, code="unknown")  # A qform cannot hold the shear of a tilted gantry.
+    else:
+        image = nib.Nifti1Image(data, None)
+        for field in _GEOMETRY_FIELDS:
+            image.header[field] = like[field]
+    image.to_filename(path)

@@ -1,0 +1,1 @@
+"""Networks, the interface that they share, and the model file."""

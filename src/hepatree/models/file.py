@@ -1,0 +1,94 @@
+"""The model file: one safetensors file that describes itself. Nothing is unpickled or downloaded."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+from safetensors import safe_open
+
+from hepatree.errors import InputError, reading
+from hepatree.io.atomic import write_bytes
+from hepatree.models.spec import ModelInfo, Task, explain
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from hepatree.models.method import Method
+
+FORMAT_VERSION = 1
+BUNDLED = Path(__file__).parents[1] / "weights"
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    info: ModelInfo
+    sha256: str
+
+    def load(self) -> Method:
+        """The network with its weights, in float32 on the CPU."""
+        from safetensors.torch import load_file
+
+        from hepatree.models.registry import build
+
+        method = build(self.info.spec)
+        with reading(f"the weights in {self.path}"):
+            weights = load_file(self.path)
+            method.load_state_dict(weights)
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise InputError(f"{self.path} is damaged: some of its weights are not finite.")
+        return method
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.stem for path in BUNDLED.glob("*.safetensors"))
+
+
+def open_model(name_or_path: str | os.PathLike[str], task: Task | None = None) -> ModelFile:
+    """Read and check the description of a bundled model or a file. This does not import PyTorch."""
+    is_bundled = name_or_path in bundled_names()
+    path = BUNDLED / f"{name_or_path}.safetensors" if is_bundled else Path(name_or_path)
+    if not path.is_file():
+        raise InputError(
+            f"There is no model {name_or_path}. Give a model file or one of: {', '.join(bundled_names())}."
+        )
+    try:
+        info = ModelInfo.model_validate_json(read_metadata(path, "model", FORMAT_VERSION))
+    except ValidationError as error:
+        raise InputError(f"{path} has an invalid description: {explain(error)}.") from error
+    if task is not None and info.spec.task != task:
+        raise InputError(f"{name_or_path} is a model for the {info.spec.task}, not for the {task}.")
+    return ModelFile(path, info, hashlib.sha256(path.read_bytes()).hexdigest())
+
+
+def save_model(path: Path, weights: dict[str, Tensor], info: ModelInfo) -> None:
+    """Weights are stored as float16 where they fit, which halves the file."""
+    small = {name: w.half() if w.ndim > 1 and w.abs().max() < 6e4 else w for name, w in weights.items()}
+    write_tensors(path, small, "model", FORMAT_VERSION, info.model_dump_json())
+
+
+def read_metadata(path: Path, kind: str, version: int) -> str:
+    """The JSON that `write_tensors` stored, once the file's kind and format version are checked."""
+    with reading(f"{path} as a safetensors file"), safe_open(path, "np") as file:
+        metadata = file.metadata() or {}
+        if f"hepatree_{kind}" not in metadata:
+            raise InputError(f"{path} is not a hepatree {kind}.")
+        if metadata["format_version"] != str(version):
+            raise InputError(
+                f"{path} has {kind} format {metadata['format_version']}, and this hepatree reads "
+                f"format {version}. Upgrade hepatree."
+            )
+        return metadata[f"hepatree_{kind}"]
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], kind: str, version: int, description: str) -> None:
+    from safetensors.torch import save
+
+    metadata = {"format_version": str(version), f"hepatree_{kind}": description}
+    content = save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, metadata)
+    write_bytes(path, content, overwrite=True)

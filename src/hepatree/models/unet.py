@@ -1,0 +1,93 @@
+"""A small 3D U-Net that does no work at full resolution.
+
+Each 2 x 2 x 2 block of voxels enters as eight channels and leaves as eight logits. No detail is lost, and
+the widest feature maps have an eighth of the voxels, which is where a CPU spends its time.
+"""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from hepatree.models.losses import mask_loss, parts_loss
+from hepatree.models.method import Batch, Method
+from hepatree.models.spec import ModelSpec
+
+_BLOCK = 8
+_PARTS_WEIGHT = 0.3
+
+
+def fold(image: Tensor) -> Tensor:
+    """(N, 1, 2D, 2H, 2W) to (N, 8, D, H, W), channels last."""
+    n, _, d, h, w = image.shape
+    blocks = image.reshape(n, d // 2, 2, h // 2, 2, w // 2, 2).permute(0, 1, 3, 5, 2, 4, 6)
+    return blocks.reshape(n, d // 2, h // 2, w // 2, _BLOCK).permute(0, 4, 1, 2, 3)
+
+
+def unfold(blocks: Tensor) -> Tensor:
+    """The inverse of `fold`."""
+    n, _, d, h, w = blocks.shape
+    return blocks.reshape(n, 2, 2, 2, d, h, w).permute(0, 4, 1, 5, 2, 6, 3).reshape(n, 1, 2 * d, 2 * h, 2 * w)
+
+
+class ConvUnit(nn.Module):
+    """Convolution, BatchNorm and ReLU. BatchNorm folds away, and does not depend on the tile."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv3d(inputs, outputs, kernel, stride, (kernel - stride) // 2, bias=False)
+        self.norm: nn.BatchNorm3d | nn.Identity = nn.BatchNorm3d(outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.conv(x)).relu_()
+
+    def fuse(self) -> None:
+        if isinstance(self.norm, nn.BatchNorm3d):
+            self.conv, self.norm = fuse_conv_bn_eval(self.conv, self.norm), nn.Identity()
+
+
+class UNet(Method):
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        widths = spec.architecture.widths
+        self.parts = spec.parts
+        self.stem = nn.Sequential(ConvUnit(_BLOCK, widths[0]), ConvUnit(widths[0], widths[0]))
+        self.down = nn.ModuleList(
+            nn.Sequential(ConvUnit(fine, coarse, 2, 2), ConvUnit(coarse, coarse), ConvUnit(coarse, coarse))
+            for fine, coarse in pairwise(widths)
+        )
+        self.up = nn.ModuleList(nn.ConvTranspose3d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
+        self.merge = nn.ModuleList(ConvUnit(width, width) for width in widths[:-1])
+        self.head = nn.Conv3d(widths[0], _BLOCK + self.parts, 1)
+        assert self.head.bias is not None
+        nn.init.constant_(self.head.bias, -3.0)  # Most voxels are background.
+        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+    def logits(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """The mask's logits at full resolution, and the parts' at half."""
+        x = self.stem(fold(image))
+        skips = []
+        for down in self.down:
+            skips.append(x)
+            x = down(x)
+        for up, merge in zip(reversed(self.up), reversed(self.merge), strict=True):
+            x = merge(up(x).add_(skips.pop()))
+        x = self.head(x)
+        return unfold(x[:, :_BLOCK]).float(), x[:, _BLOCK:].float()
+
+    def loss(self, batch: Batch) -> Tensor:
+        mask, parts = self.logits(batch.image)
+        loss = mask_loss(mask, batch.target, batch.weight)
+        if self.parts:
+            loss = loss + _PARTS_WEIGHT * parts_loss(parts, batch.parts[..., ::2, ::2, ::2])
+        return loss
+
+    def probabilities(self, image: Tensor) -> list[Tensor]:
+        mask, parts = self.logits(image)
+        return [mask.sigmoid_(), parts.softmax(dim=1)] if self.parts else [mask.sigmoid_()]
+
+    def fuse(self) -> None:
+        for unit in list(self.modules()):
+            if isinstance(unit, ConvUnit):
+                unit.fuse()

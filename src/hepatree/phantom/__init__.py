@@ -1,0 +1,1 @@
+"""Simulated livers, vessel trees and their appearance on CT."""

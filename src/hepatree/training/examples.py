@@ -1,0 +1,116 @@
+"""From a recipe's data sources to prepared volumes in memory."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hepatree.errors import InputError
+from hepatree.geometry import Volume, resample, resample_labels
+from hepatree.inference.prepare import prepare
+from hepatree.inference.vessels import MARGIN_MM, depth_in_region
+from hepatree.io.cases import Case, find_cases, read_case
+from hepatree.models.spec import ModelSpec
+from hepatree.phantom.lobe import with_long_left_lobe
+from hepatree.training.recipe import DataSource, Folders
+
+_CENTRES = 4096
+
+
+@dataclass(frozen=True)
+class Example:
+    """One prepared case. Axes are (S, P, L)."""
+
+    name: str
+    channels: Tensor
+    """Image, target and weight, in float16."""
+    parts: Tensor | None
+    structure_voxels: np.ndarray
+    known_voxels: np.ndarray
+    chance: float
+    """How likely it is to be drawn, relative to the others."""
+
+
+def load_examples(
+    sources: Sequence[DataSource], root: Path, spec: ModelSpec, advance: Callable[[int, int], None]
+) -> list[Example]:
+    """`advance` hears how many cases are done, and of how many."""
+    jobs = []
+    for source in sources:
+        makers = _case_makers(source, root)
+        jobs += [(make, source.weight / len(makers)) for make in makers]
+    examples = []
+    pool = ThreadPoolExecutor(torch.get_num_threads())
+    try:
+        for example in pool.map(lambda job: to_example(job[0](), spec, job[1]), jobs):
+            examples.append(example)
+            advance(len(examples), len(jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return examples
+
+
+def to_example(case: Case, spec: ModelSpec, chance: float = 1.0) -> Example:
+    image = prepare(case.ct, spec, case.liver)
+    parts = None
+    if spec.task == "liver":
+        target = resample(case.liver, image.grid).data
+        known = np.ones_like(target, bool)
+        parts = _tensor(resample_labels(_required(case, "segments"), image.grid).data)
+    else:
+        target = resample(_required(case, "vessels"), image.grid).data
+        if case.labelled_past_liver:
+            known = resample(depth_in_region(case.liver), image.grid).data > -MARGIN_MM - 1
+        else:
+            known = resample(case.liver, image.grid).data > 0.5
+    channels = torch.stack([_tensor(values).half() for values in (image.data, target, known)])
+    known_voxels = _some_voxels(known)
+    structure = known & (target > 0.5)
+    return Example(
+        case.name, channels, parts, _some_voxels(structure) if structure.any() else known_voxels, known_voxels, chance
+    )
+
+
+def _case_makers(source: DataSource, root: Path) -> list[Callable[[], Case]]:
+    if isinstance(source, Folders):
+        folders = find_cases(root, source.path)
+        return [
+            *(partial(read_case, folder) for folder in folders),
+            *(partial(_long_lobed, folders[i % len(folders)], i) for i in range(source.long_lobes)),
+        ]
+    hosts = [folder for pattern in source.hosts for folder in find_cases(root, pattern)]
+    return [
+        partial(_simulated, source.seed + i, hosts[i % len(hosts)] if hosts else None)
+        for i in range(source.count)
+    ]
+
+
+def _long_lobed(folder: Path, seed: int) -> Case:
+    return with_long_left_lobe(read_case(folder), np.random.default_rng(seed))
+
+
+def _simulated(seed: int, host: Path | None) -> Case:
+    from hepatree.phantom.generate import make_phantom
+
+    return make_phantom(seed, read_case(host) if host else None).case
+
+
+def _required(case: Case, label: str) -> Volume:
+    volume = getattr(case, label)
+    if volume is None:
+        raise InputError(f"Case {case.name} has no {label}.nii.gz, which this model learns from.")
+    return volume
+
+
+def _tensor(data: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.ascontiguousarray(data.T))
+
+
+def _some_voxels(mask: np.ndarray) -> np.ndarray:
+    chosen = np.random.default_rng(0).choice(np.flatnonzero(mask.T), _CENTRES)
+    return np.stack(np.unravel_index(chosen, mask.T.shape), axis=1)

@@ -1,0 +1,66 @@
+"""Cutting randomly placed and deformed patches from examples."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn import functional
+
+from hepatree.models.method import Batch
+from hepatree.training.appearance import change_appearance, smooth_field
+from hepatree.training.examples import Example
+from hepatree.training.recipe import Recipe
+
+
+def draw_batch(examples: Sequence[Example], recipe: Recipe, rng: np.random.Generator) -> Batch:
+    """A batch that depends on `rng` alone, so that a resumed run draws the same ones."""
+    chances = np.array([example.chance for example in examples])
+    chosen = rng.choice(len(examples), recipe.training.batch, p=chances / chances.sum())
+    patches = [_draw_patch(examples[i], recipe, rng) for i in chosen]
+    return Batch(*(torch.stack(field)[:, None] for field in zip(*patches, strict=True)))
+
+
+def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> tuple[Tensor, ...]:
+    shape = np.array(recipe.training.patch[::-1])
+    size = np.array(example.channels.shape[1:])
+    near_structure = rng.random() < recipe.training.foreground
+    centre = rng.choice(example.structure_voxels if near_structure else example.known_voxels)
+    centre = centre + rng.uniform(-0.25, 0.25, 3) * shape
+    reach = np.minimum(0.4 * shape, size / 2)  # Little of a patch is spent outside the scan.
+    centre = np.clip(centre, reach, size - reach)
+
+    # The map is computed at a few control points and interpolated, which is quick and lets it bend.
+    controls = _control_points(shape, recipe, rng) + centre
+    low = np.clip(np.floor(controls.min(axis=(0, 1, 2))), 0, size - 2).astype(int)
+    high = np.clip(np.ceil(controls.max(axis=(0, 1, 2))) + 1, low + 2, size).astype(int)
+    box = (..., *(slice(a, b) for a, b in zip(low, high, strict=True)))
+    unit = ((controls - low) / (high - low - 1) * 2 - 1)[..., ::-1]
+    grid = smooth_field(np.moveaxis(unit, -1, 0), tuple(shape)).movedim(0, -1)[None]
+
+    image, target, weight = functional.grid_sample(example.channels[box][None].float(), grid, align_corners=True)[0]
+    if example.parts is None:
+        parts = torch.zeros((), dtype=torch.uint8).expand(image.shape)
+    else:
+        source = example.parts[box][None, None].float()
+        parts = functional.grid_sample(source, grid, "nearest", align_corners=True)[0, 0].byte()
+    weight = (weight > 0.9).float()
+    return change_appearance(image, target, recipe, rng), target, weight, parts
+
+
+def _control_points(shape: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+    """Where a lattice over the patch falls in the example, in voxels from the patch's centre."""
+    changes = recipe.augmentation
+    axes = (np.linspace(-(n - 1) / 2, (n - 1) / 2, 5) for n in shape)
+    points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    # Patients roll about the table's axis more than they tilt, and slices stay roughly axial.
+    tilt = min(changes.rotate_degrees / 2, 15)
+    angles = rng.uniform(-1, 1, 3) * [changes.rotate_degrees, tilt, tilt]
+    low, high = np.log(changes.scale)
+    sizes = np.exp(0.6 * rng.uniform(low, high) + 0.4 * rng.uniform(low, high, 3))
+    if changes.mirror:
+        sizes *= rng.choice([-1, 1], 3)
+    points = (points / sizes) @ Rotation.from_euler("xyz", angles, degrees=True).as_matrix().T
+    warp = rng.random() * changes.warp_mm / recipe.model.preprocessing.spacing_mm
+    return points + rng.normal(0, warp, points.shape)

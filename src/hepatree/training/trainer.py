@@ -1,0 +1,156 @@
+"""The training loop."""
+
+import copy
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch.utils.tensorboard import SummaryWriter
+
+import hepatree
+from hepatree.errors import HepatreeError, InputError
+from hepatree.inference.device import choose_device, choose_precision, describe_hardware
+from hepatree.inference.tiling import predict_tiled
+from hepatree.io.atomic import check_writable
+from hepatree.models.file import save_model
+from hepatree.models.losses import soft_dice
+from hepatree.models.method import Batch, Method
+from hepatree.models.registry import build
+from hepatree.models.spec import ModelInfo, TrainingRecord
+from hepatree.training.checkpoint import Position, TrainingState, read_position
+from hepatree.training.examples import Example, load_examples
+from hepatree.training.patches import draw_batch
+from hepatree.training.recipe import Recipe, Training
+
+MODEL, CHECKPOINT, LOGS = "model.safetensors", "checkpoint.safetensors", "tensorboard"
+
+Report = Callable[[str, float, str], None]
+"""Hears the stage, the share of it that is done, and a note."""
+
+_WARM_UP = 0.02
+
+
+def train(
+    recipe: Recipe,
+    folder: Path,
+    data_root: Path,
+    *,
+    device: str = "auto",
+    overwrite: bool = False,
+    report: Report = lambda stage, share, note: None,
+) -> Path:
+    """Train into `folder`, resuming from its checkpoint if it has one, and return the model file."""
+    check_writable(folder, [MODEL], overwrite)
+    checkpoint = folder / CHECKPOINT
+    resumed = read_position(checkpoint, recipe) if checkpoint.exists() and not overwrite else None
+    settings = recipe.training
+    wanted = choose_device(device)
+    mixed = choose_precision(wanted, settings.precision) == torch.bfloat16
+    accelerator = Accelerator(cpu=wanted.type == "cpu")
+
+    examples, held_out = (
+        load_examples(sources, data_root, recipe.model, lambda done, of, stage=stage: report(stage, done / of, ""))  # type: ignore[misc]
+        for stage, sources in (("Training cases", recipe.data), ("Validation cases", recipe.validation))
+    )
+    cases = tuple(example.name for example in examples)
+    if resumed and resumed.cases != cases:
+        raise InputError(f"{checkpoint} was trained on other cases. Restore them, or pass --overwrite.")
+    if overwrite and accelerator.is_main_process:
+        for name in (MODEL, CHECKPOINT):
+            (folder / name).unlink(missing_ok=True)
+        shutil.rmtree(folder / LOGS, ignore_errors=True)
+
+    torch.manual_seed(settings.seed)
+    network = build(recipe.model).to(accelerator.device)
+    average = copy.deepcopy(network).eval().requires_grad_(False)
+    optimiser = torch.optim.AdamW(network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay)
+    state = TrainingState(network, average, optimiser)
+    step, seconds = 0, 0.0
+    if resumed:
+        state.restore(checkpoint)
+        step, seconds = resumed.step, resumed.seconds
+    wrapped, stepper = accelerator.prepare(network, optimiser)
+    autocast = torch.autocast(accelerator.device.type, torch.bfloat16, enabled=mixed)
+    log = SummaryWriter(str(folder / LOGS), purge_step=step + 1) if accelerator.is_main_process else None
+
+    def validate() -> float | None:
+        if not held_out or log is None:
+            return None
+        with autocast:
+            score = _mean_dice(average, held_out, recipe.model.architecture.stride, accelerator.device)
+        log.add_scalar("validation/dice", score, step)
+        return score
+
+    started = time.monotonic() - seconds
+    dice = None
+    while (done := _progress(settings, step, seconds)) < 1:
+        rate = settings.learning_rate * min((done + 1 / settings.steps) / _WARM_UP, 1 - done)
+        for group in optimiser.param_groups:
+            group["lr"] = rate
+        rng = np.random.default_rng([settings.seed, step, accelerator.process_index])
+        torch.manual_seed(int(rng.integers(2**63)))
+        batch = Batch(*(field.to(accelerator.device) for field in draw_batch(examples, recipe, rng)))
+        with autocast:
+            loss = wrapped(batch)
+        if not loss.isfinite():
+            raise HepatreeError(f"The loss is not finite at step {step + 1}. Lower training.learning_rate.")
+        accelerator.backward(loss)
+        accelerator.clip_grad_norm_(network.parameters(), 5.0)
+        stepper.step()
+        stepper.zero_grad()
+        step += 1
+        _update_average(average, network, min(settings.ema, step / (step + 9)))
+        # Processes share one clock, or a time budget would stop them at different steps.
+        clock = torch.tensor(time.monotonic() - started, device=accelerator.device)
+        seconds = float(accelerator.reduce(clock, "mean"))
+
+        if log is not None:
+            log.add_scalar("training/loss", loss.item(), step)
+            log.add_scalar("training/learning_rate", rate, step)
+            if step % settings.validate_every == 0:
+                dice = validate()
+            if step % settings.checkpoint_every == 0:
+                state.save(checkpoint, Position(recipe=recipe, cases=cases, step=step, seconds=seconds))
+                log.flush()
+            note = f"step {step}, loss {loss.item():.3f}" + ("" if dice is None else f", Dice {dice:.3f}")
+            report("Training", min(_progress(settings, step, seconds), 1), note)
+
+    if log is not None:
+        record = TrainingRecord(
+            recipe=recipe.model_dump(mode="json"),
+            cases=cases,
+            steps=step,
+            minutes=round(seconds / 60, 1),
+            hardware=describe_hardware(accelerator.device),
+            validation_dice=validate(),
+            hepatree_version=hepatree.__version__,
+        )
+        log.close()
+        save_model(folder / MODEL, average.state_dict(), ModelInfo(spec=recipe.model, card=recipe.card, training=record))
+    accelerator.end_training()
+    return folder / MODEL
+
+
+def _progress(settings: Training, step: int, seconds: float) -> float:
+    by_time = seconds / (60 * settings.minutes) if settings.minutes else 0
+    return max(step / settings.steps, by_time)
+
+
+@torch.no_grad()
+def _update_average(average: Method, network: Method, decay: float) -> None:
+    for mean, value in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
+        mean.copy_(torch.lerp(value, mean, decay) if value.is_floating_point() else value)
+
+
+@torch.no_grad()
+def _mean_dice(method: Method, examples: Sequence[Example], stride: int, device: torch.device) -> float:
+    scores = []
+    for example in examples:
+        image, target, weight = example.channels.float()[:, None, None]
+        maps = predict_tiled(lambda tile: [method.probabilities(tile.to(device))[0].cpu()], image, stride)
+        scores.append(float(soft_dice((maps[0] > 0.5).float(), (target > 0.5).float(), weight)))
+    return float(np.mean(scores))
