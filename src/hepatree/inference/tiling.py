@@ -28,7 +28,9 @@ def predict_tiled(
     """
     shape = image.shape[2:]
     padded = [_round_up(n, stride) for n in shape]
-    image = functional.pad(image, [x for n, p in zip(shape[::-1], padded[::-1], strict=True) for x in (0, p - n)])
+    image = functional.pad(
+        image, [x for n, p in zip(shape[::-1], padded[::-1], strict=True) for x in (0, p - n)]
+    )
     overlap = _round_up(overlap, stride)
     totals: list[Tensor] = []
     factors: list[int] = []

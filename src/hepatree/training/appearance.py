@@ -26,7 +26,10 @@ def change_appearance(image: Tensor, target: Tensor, recipe: Recipe, rng: np.ran
     # What the window cut off lies somewhere beyond it, and must not drift back in.
     free = ((hu - low) / 20).clamp(0, 1)
 
-    if isinstance(settings.zero_hu, float) and (inside := hu[::2, ::2, ::2][target[::2, ::2, ::2] > 0.9]).numel():
+    if (
+        isinstance(settings.zero_hu, float)
+        and (inside := hu[::2, ::2, ::2][target[::2, ::2, ::2] > 0.9]).numel()
+    ):
         liver_hu = float(inside.median())
         if rng.random() < changes.fatty_liver:
             fatty_hu = min(rng.uniform(-15, 70) - settings.zero_hu, liver_hu)

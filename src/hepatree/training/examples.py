@@ -16,6 +16,7 @@ from hepatree.inference.prepare import prepare
 from hepatree.inference.vessels import MARGIN_MM, depth_in_region
 from hepatree.io.cases import Case, find_cases, read_case
 from hepatree.models.spec import ModelSpec
+from hepatree.phantom.generate import make_phantom
 from hepatree.phantom.lobe import with_long_left_lobe
 from hepatree.training.recipe import DataSource, Folders
 
@@ -42,7 +43,7 @@ def load_examples(
     """`advance` hears how many cases are done, and of how many."""
     jobs = []
     for source in sources:
-        makers = _case_makers(source, root)
+        makers = _case_makers(source, root, spec)
         jobs += [(make, source.weight / len(makers)) for make in makers]
     examples = []
     pool = ThreadPoolExecutor(torch.get_num_threads())
@@ -72,11 +73,16 @@ def to_example(case: Case, spec: ModelSpec, chance: float = 1.0) -> Example:
     known_voxels = _some_voxels(known)
     structure = known & (target > 0.5)
     return Example(
-        case.name, channels, parts, _some_voxels(structure) if structure.any() else known_voxels, known_voxels, chance
+        case.name,
+        channels,
+        parts,
+        _some_voxels(structure) if structure.any() else known_voxels,
+        known_voxels,
+        chance,
     )
 
 
-def _case_makers(source: DataSource, root: Path) -> list[Callable[[], Case]]:
+def _case_makers(source: DataSource, root: Path, spec: ModelSpec) -> list[Callable[[], Case]]:
     if isinstance(source, Folders):
         folders = find_cases(root, source.path)
         return [
@@ -85,7 +91,7 @@ def _case_makers(source: DataSource, root: Path) -> list[Callable[[], Case]]:
         ]
     hosts = [folder for pattern in source.hosts for folder in find_cases(root, pattern)]
     return [
-        partial(_simulated, source.seed + i, hosts[i % len(hosts)] if hosts else None)
+        partial(_simulated, source.seed + i, hosts[i % len(hosts)] if hosts else None, spec.task == "vessels")
         for i in range(source.count)
     ]
 
@@ -94,10 +100,8 @@ def _long_lobed(folder: Path, seed: int) -> Case:
     return with_long_left_lobe(read_case(folder), np.random.default_rng(seed))
 
 
-def _simulated(seed: int, host: Path | None) -> Case:
-    from hepatree.phantom.generate import make_phantom
-
-    return make_phantom(seed, read_case(host) if host else None).case
+def _simulated(seed: int, host: Path | None, crop: bool) -> Case:
+    return make_phantom(seed, read_case(host) if host else None, crop=crop).case
 
 
 def _required(case: Case, label: str) -> Volume:

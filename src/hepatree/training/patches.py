@@ -39,7 +39,9 @@ def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> t
     unit = ((controls - low) / (high - low - 1) * 2 - 1)[..., ::-1]
     grid = smooth_field(np.moveaxis(unit, -1, 0), tuple(shape)).movedim(0, -1)[None]
 
-    image, target, weight = functional.grid_sample(example.channels[box][None].float(), grid, align_corners=True)[0]
+    image, target, weight = functional.grid_sample(
+        example.channels[box][None].float(), grid, align_corners=True
+    )[0]
     if example.parts is None:
         parts = torch.zeros((), dtype=torch.uint8).expand(image.shape)
     else:

@@ -53,7 +53,9 @@ def train(
     accelerator = Accelerator(cpu=wanted.type == "cpu")
 
     examples, held_out = (
-        load_examples(sources, data_root, recipe.model, lambda done, of, stage=stage: report(stage, done / of, ""))  # type: ignore[misc]
+        load_examples(
+            sources, data_root, recipe.model, lambda done, of, stage=stage: report(stage, done / of, "")
+        )  # type: ignore[misc]
         for stage, sources in (("Training cases", recipe.data), ("Validation cases", recipe.validation))
     )
     cases = tuple(example.name for example in examples)
@@ -67,7 +69,9 @@ def train(
     torch.manual_seed(settings.seed)
     network = build(recipe.model).to(accelerator.device)
     average = copy.deepcopy(network).eval().requires_grad_(False)
-    optimiser = torch.optim.AdamW(network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay
+    )
     state = TrainingState(network, average, optimiser)
     step, seconds = 0, 0.0
     if resumed:
@@ -130,7 +134,11 @@ def train(
             hepatree_version=hepatree.__version__,
         )
         log.close()
-        save_model(folder / MODEL, average.state_dict(), ModelInfo(spec=recipe.model, card=recipe.card, training=record))
+        save_model(
+            folder / MODEL,
+            average.state_dict(),
+            ModelInfo(spec=recipe.model, card=recipe.card, training=record),
+        )
     accelerator.end_training()
     return folder / MODEL
 

@@ -1,0 +1,52 @@
+"""The `hepatree` command. Each subcommand imports what it needs when it runs, so that help is instant."""
+
+import gc
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import hepatree
+from hepatree.cli import evaluate, models, phantom, segment, train
+from hepatree.errors import HepatreeError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    segment.segment,
+    evaluate.evaluate,
+    models.models,
+    phantom.phantom,
+    phantom.demo,
+    train.train,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"hepatree {hepatree.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """The liver, its Couinaud segments and its vessels from a contrast CT."""
+
+
+def main() -> None:
+    # These settings belong to the whole process, so the command makes them and the library never does.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors get large pages.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would spin beside PyTorch's.
+    gc.set_threshold(200_000)  # Imports make many objects and no garbage.
+    try:
+        app()
+    except (HepatreeError, OSError, MemoryError) as error:
+        typer.echo(f"Error: {str(error) or 'Out of memory.'}", err=True)
+        sys.exit(1)
+    finally:
+        gc.freeze()  # Spares a last sweep over PyTorch's objects on the way out.

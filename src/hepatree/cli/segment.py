@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hepatree.cli.options import Device, DeviceOption, Overwrite, Precision
+from hepatree.errors import OutputError
+
+
+def segment(
+    scan: Annotated[Path, typer.Argument(metavar="INPUT", help="A NIfTI file, or a DICOM folder or zip.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")],
+    liver: Annotated[Path | None, typer.Option(help="Your own liver mask, on the scan's grid.")] = None,
+    model: Annotated[str, typer.Option(help="The vessel model: a name or a file.")] = "vessels",
+    liver_model: Annotated[str, typer.Option(help="The liver model: a name or a file.")] = "liver",
+    series: Annotated[str | None, typer.Option(help="The DICOM series, where there are several.")] = None,
+    device: DeviceOption = Device.auto,
+    precision: Annotated[Precision, typer.Option(help="auto is bfloat16 where native.")] = Precision.auto,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find the liver, its Couinaud segments and its vessels in a portal-venous CT."""
+    from hepatree.io.atomic import check_writable
+    from hepatree.pipeline import run
+    from hepatree.pipeline.result import FILES
+
+    targets = {(output / name).resolve() for name in FILES}
+    for given in (scan, liver):
+        if given and given.resolve() in targets:
+            raise OutputError(f"The results would replace the input {given}. Choose another folder.")
+    check_writable(output, FILES, overwrite)
+    result = run.segment(
+        scan,
+        liver=liver,
+        model=model,
+        liver_model=liver_model,
+        series=series,
+        device=device,
+        precision=precision,
+    )
+    result.save(output, overwrite=overwrite)
+
+    summary = result.summary
+    if summary.scan.series is not None:
+        typer.echo(f"Series    {summary.scan.series}")
+    typer.echo(f"Liver     {summary.liver_ml:.0f} ml")
+    typer.echo(
+        "Segments  " + "  ".join(f"{label}: {ml:.0f}" for label, ml in summary.segments_ml.items()) + " ml"
+    )
+    typer.echo(f"Vessels   {summary.vessels_ml:.0f} ml")
+    for finding in summary.findings:
+        typer.echo(f"Warning: {finding.message}", err=True)
+    typer.echo(f"Results are in {output}. Check {output / 'preview.png'} first.")

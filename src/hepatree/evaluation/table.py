@@ -1,0 +1,77 @@
+"""Scores of many cases, summed up and written out."""
+
+import csv
+import io
+import json
+import statistics
+from dataclasses import asdict, dataclass, fields
+from typing import NamedTuple
+
+from hepatree.evaluation.metrics import Scores
+
+METRICS = tuple(field.name for field in fields(Scores))
+
+Values = dict[str, float | None]
+
+
+class Row(NamedTuple):
+    case: str
+    label: int | None
+    """None where the masks were scored as one structure."""
+    scores: Scores
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    rows: list[Row]
+    tolerance_mm: float
+
+    @property
+    def labels(self) -> list[int | None]:
+        return sorted({row.label for row in self.rows}, key=lambda label: label or 0)
+
+    def summary(self, label: int | None = None) -> dict[str, Values]:
+        """The mean, sample SD and count of each metric over the cases in which it is defined.
+
+        The mean Con is total over total, as the GATSegDiff paper reports it.
+        """
+        cases = [asdict(row.scores) for row in self.rows if row.label == label]
+        columns = {name: [case[name] for case in cases if case[name] is not None] for name in METRICS}
+        mean: Values = {
+            name: statistics.fmean(values) if values else None for name, values in columns.items()
+        }
+        found, true = sum(columns["predicted_components"]), sum(columns["reference_components"])
+        mean["con"] = found / true if true else None
+        return {
+            "mean": mean,
+            "sd": {
+                name: statistics.stdev(values) if values[1:] else None for name, values in columns.items()
+            },
+            "n": {name: len(values) for name, values in columns.items()},
+        }
+
+    def lines(self) -> list[tuple[str, int | None, Values]]:
+        """Each case, then the mean and SD of each label."""
+        totals = [
+            (name, label, self.summary(label)[name]) for label in self.labels for name in ("mean", "sd")
+        ]
+        return [(row.case, row.label, asdict(row.scores)) for row in self.rows] + totals
+
+    def to_csv(self) -> str:
+        text = io.StringIO()
+        writer = csv.writer(text)
+        writer.writerow(["case", "label", *METRICS])
+        for name, label, values in self.lines():
+            # A spreadsheet would run a name that starts like a formula.
+            guard = "'" if name.lstrip().startswith(("=", "+", "-", "@")) else ""
+            writer.writerow([guard + name, label, *(values[metric] for metric in METRICS)])
+        return text.getvalue()
+
+    def to_json(self) -> str:
+        content = {
+            "schema_version": 1,
+            "tolerance_mm": self.tolerance_mm,
+            "cases": [{"case": row.case, "label": row.label, **asdict(row.scores)} for row in self.rows],
+            "summary": [{"label": label, **self.summary(label)} for label in self.labels],
+        }
+        return json.dumps(content, indent=2) + "\n"

@@ -1,0 +1,97 @@
+"""One picture from which to judge a result: overlays on slices, and the tree from two sides."""
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+from hepatree.geometry import Grid, Volume, resample, resample_labels
+
+_PANEL = 440
+_FOOTER = 44
+_WINDOW_HU = 330
+_VESSEL = np.array([255, 64, 48])
+_SEGMENTS = np.array([
+    [0, 0, 0], [240, 228, 66], [86, 180, 233], [0, 190, 140], [230, 159, 0],
+    [204, 121, 200], [150, 220, 90], [110, 130, 255], [90, 230, 230],
+])  # fmt: skip
+_P, _S = 1, 2
+
+
+def draw_preview(ct: Volume, segments: Volume, vessels: Volume, liver_hu: float, caption: str) -> Image.Image:
+    """Views follow radiological convention: the patient's right is on the left."""
+    segments = segments.trim(2)
+    low, high = segments.grid.bounds_mm
+    centre, side = (low + high) / 2, 1.12 * float((high - low).max())
+
+    def overlay(axis: int, share: float) -> np.ndarray:
+        reach, at = np.full(3, side / 2), centre.copy()
+        reach[axis], at[axis] = 0, low[axis] + share * (high - low)[axis]
+        plane = Grid.upright(at - reach, at + reach, side / _PANEL)
+        grey = (resample(ct, plane).data - liver_hu + 0.58 * _WINDOW_HU) / _WINDOW_HU
+        pixels = 255 * _facing(grey.clip(0, 1) * _reached(ct, plane), axis)[..., None] * np.ones(3)
+        labels = _facing(resample_labels(segments, plane).data * _reached(segments, plane), axis)
+        tint = np.where(labels != ndimage.minimum_filter(labels, 3), 0.75, 0.1) * (labels > 0)
+        tint = np.where(labels != ndimage.maximum_filter(labels, 3), 0.75, tint) * (labels > 0)
+        pixels += tint[..., None] * (_SEGMENTS[labels] - pixels)
+        lumen = _facing(resample(vessels, plane).data * _reached(vessels, plane), axis) > 0.5
+        tint = np.where(ndimage.binary_erosion(lumen), 0.3, 0.95) * lumen
+        return pixels + tint[..., None] * (_VESSEL - pixels)
+
+    cube = Grid.upright(centre - side / 2, centre + side / 2, 2 * side / _PANEL)
+    tree, liver = (_in_cube(volume, cube) for volume in (vessels, segments.with_data(segments.data > 0)))
+    panels = {
+        "Axial, upper": overlay(_S, 0.8),
+        "Axial, middle": overlay(_S, 0.6),
+        "Axial, lower": overlay(_S, 0.4),
+        "Coronal": overlay(_P, 0.5),
+        "Vessels from the front": _projection(tree, liver, _P),
+        "Vessels from below": _projection(tree, liver, _S),
+    }
+    sheet = Image.new("RGB", (3 * _PANEL, 2 * _PANEL + _FOOTER))
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
+    for i, (title, pixels) in enumerate(panels.items()):
+        x, y = i % 3 * _PANEL, i // 3 * _PANEL
+        sheet.paste(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), (x, y))
+        pen.rectangle((x, y, x + _PANEL, y + _PANEL), outline="black", width=2)
+        for text, place in ((title, (x + 10, y + 8)), ("R", (x + 8, y + _PANEL // 2))):
+            pen.text(place, text, "white", font, stroke_width=2, stroke_fill="black")
+    y = 2 * _PANEL + 13
+    pen.text((10, y), caption, "white", font)
+    pen.text((3 * _PANEL - 480, y), "Segments", "white", font)
+    for label in range(1, 9):
+        x = 3 * _PANEL - 440 + 48 * label
+        pen.rectangle((x, y + 3, x + 14, y + 17), tuple(_SEGMENTS[label]))
+        pen.text((x + 19, y), str(label), "white", font)
+    return sheet
+
+
+def _facing(data: np.ndarray, axis: int) -> np.ndarray:
+    """An upright array that is flat along `axis`, as rows and columns of a picture."""
+    picture = data.squeeze(axis).T
+    return picture[::-1] if axis == _P else picture
+
+
+def _reached(volume: Volume, plane: Grid) -> np.ndarray:
+    index = volume.grid.world_to_index(plane.index_to_world(np.indices(plane.shape).reshape(3, -1).T))
+    inside = (index >= -0.5) & (index <= np.array(volume.grid.shape) - 0.5)
+    return inside.all(axis=1).reshape(plane.shape)
+
+
+def _in_cube(mask: Volume, cube: Grid) -> np.ndarray:
+    return resample(mask, cube.crop(cube.box_covering(mask.grid))).uncrop(cube).data
+
+
+def _projection(tree: np.ndarray, liver: np.ndarray, axis: int) -> np.ndarray:
+    """The tree, lit by its thickness and dimmed by its distance, in a translucent liver."""
+
+    def picture(values: np.ndarray) -> np.ndarray:
+        small = Image.fromarray(_facing(values, axis).astype(np.float32))
+        return np.asarray(small.resize((_PANEL, _PANEL), Image.Resampling.BICUBIC))[..., None].clip(0)
+
+    thickness = picture(tree.sum(axis, keepdims=True))
+    distance = (tree > 0.05).argmax(axis, keepdims=True) / tree.shape[axis]
+    nearness = picture(np.where(distance > 0, 1.25 - 0.9 * distance, 0.8))
+    glow = 1 - np.exp(-thickness / 7)
+    colour = (_VESSEL * (0.75 + 0.25 * glow) + glow * [0, 150, 110]) * nearness
+    organ = (1 - np.exp(-picture(liver.sum(axis, keepdims=True)) / 25)) * [44, 50, 66]
+    return organ + ((thickness - 0.25) / 0.7).clip(0, 1) * (colour - organ)

@@ -1,0 +1,39 @@
+"""A phantom as a case folder."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from hepatree.io.atomic import staged
+from hepatree.io.nifti import write_nifti
+from hepatree.phantom.generate import Phantom
+
+_VOLUMES = ("ct", "liver", "segments", "vessels", "veins", "tumours")
+FILES = (*(f"{name}.nii.gz" for name in _VOLUMES), "phantom.json")
+
+
+def save_phantom(phantom: Phantom, folder: Path, overwrite: bool = False) -> None:
+    case, veins = phantom.case, phantom.veins
+    volumes = (case.ct, case.liver, case.segments, case.vessels, phantom.vein_labels, phantom.tumours)
+    trees = [("portal", veins.portal), *(("hepatic", tree) for tree in veins.hepatic), ("cava", veins.cava)]
+    truth = {
+        "schema_version": 1,
+        "seed": phantom.seed,
+        **asdict(phantom.look),
+        "coordinates": "LPS",
+        "trees": [
+            {
+                "vein": vein,
+                "points_mm": tree.points_mm.round(3).tolist(),
+                "parents": tree.parents.tolist(),
+                "radii_mm": tree.radii_mm.round(3).tolist(),
+            }
+            for vein, tree in trees
+            if len(tree.parents) > 1
+        ],
+    }
+    with staged(folder, FILES, overwrite) as stage:
+        for name, volume in zip(FILES, volumes, strict=False):
+            assert volume is not None
+            write_nifti(volume, stage / name)
+        (stage / FILES[-1]).write_text(json.dumps(truth))

@@ -1,0 +1,167 @@
+"""Putting a phantom together: a host, veins, lesions and a scan of them."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from hepatree.errors import InputError
+from hepatree.geometry import Grid, Volume, resample, resample_labels
+from hepatree.io.cases import Case
+from hepatree.phantom.abdomen import generate_abdomen
+from hepatree.phantom.fields import axes_mm, box_round, coverage, ellipsoid, paint, random_field
+from hepatree.phantom.layout import Layout, lay_out
+from hepatree.phantom.lesions import lesion_cores, paint_lesions, place_lesions
+from hepatree.phantom.scanner import scan
+from hepatree.phantom.tree import Tree
+from hepatree.phantom.tubes import tube_depth
+from hepatree.phantom.veins import Veins, grow_veins
+
+PORTAL, HEPATIC = 1, 2
+LABELLED_RADIUS_MM = 1.0
+"""Thinner twigs are drawn but not labelled: no scan resolves them, yet they mottle the parenchyma."""
+
+_MARGIN_MM = 14
+_LIMITS = {
+    "pixel_mm": (0.5, 2.0),
+    "slice_mm": (0.5, 8.0),
+    "contrast_hu": (0, 300),
+    "noise_hu": (0, 100),
+    "lesions": (0, 50),
+}
+
+
+@dataclass(frozen=True)
+class Look:
+    """The choices that a user may fix. Everything else follows from the seed."""
+
+    pixel_mm: float
+    slice_mm: float
+    contrast_hu: float
+    """The portal vein against the parenchyma."""
+    noise_hu: float
+    lesions: int
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            low, high = _LIMITS[name]
+            if not low <= value <= high:
+                raise InputError(f"A phantom's {name} must be from {low} to {high}, not {value}.")
+
+    @classmethod
+    def random(cls, seed: int) -> "Look":
+        """Anything from a crisp scan to a poor one."""
+        rng = np.random.default_rng([seed, 1])
+        contrast_hu = rng.uniform(25, 120)
+        return cls(
+            pixel_mm=1.0,
+            slice_mm=float(rng.choice([1, 1, 1.25, 1.5, 2, 2.5, 3, 3, 4, 5])),
+            contrast_hu=round(contrast_hu),
+            noise_hu=round(rng.uniform(4, min(24, 0.45 * contrast_hu))),
+            lesions=int(rng.integers(1, 12)) if rng.random() < 0.7 else 0,
+        )
+
+
+@dataclass(frozen=True)
+class Phantom:
+    case: Case
+    vein_labels: Volume
+    """1 portal, 2 hepatic or vena cava."""
+    tumours: Volume
+    veins: Veins
+    """The centrelines and radii of exactly the labelled vessels."""
+    seed: int
+    look: Look
+
+
+def make_phantom(
+    seed: int, host: Case | None = None, look: Look | None = None, *, crop: bool = False
+) -> Phantom:
+    """Simulate a scan in the host's liver, or in a generated abdomen. `crop` keeps only the liver's box."""
+    rng = np.random.default_rng(seed)
+    look = look or Look.random(seed)
+    host = host or generate_abdomen(rng)
+    layout = lay_out(host, rng)
+    lesions = place_lesions(layout, look.lesions, rng)
+    veins = grow_veins(layout, lesion_cores(lesions, layout.depth_mm.grid), rng)
+
+    low, high = (host.liver.trim(_MARGIN_MM) if crop else host.ct).grid.bounds_mm
+    fine = Grid.upright(low, high, min(look.pixel_mm, 1.0))
+    grid = Grid.upright(low, high, (look.pixel_mm, look.pixel_mm, look.slice_mm))
+    body = resample(host.ct, fine)
+    liver = resample(host.liver, fine)
+    liver_hu = _paint_parenchyma(body, liver.data, layout, rng)
+    tumours = paint_lesions(body, liver.data, liver_hu, lesions, rng)
+    _paint_veins(body, veins, liver_hu, look.contrast_hu, rng)
+
+    labelled = Veins(
+        veins.portal.wider_than(LABELLED_RADIUS_MM),
+        tuple(tree.wider_than(LABELLED_RADIUS_MM) for tree in veins.hepatic),
+        veins.cava,
+    )
+    portal, hepatic = (
+        tube_depth(trees, grid) for trees in ([labelled.portal], [*labelled.hepatic, veins.cava])
+    )
+    vessels = (np.maximum(portal, hepatic) > 0).view(np.uint8)
+    liver_mask = (resample(liver, grid, antialias=False).data > 0.5).view(np.uint8)
+    case = Case(
+        name=f"phantom {seed} in {host.name}",
+        ct=scan(body, grid, look.noise_hu, rng),
+        liver=Volume(liver_mask, grid),
+        segments=Volume(resample_labels(layout.segments, grid).data * liver_mask, grid),
+        vessels=Volume(vessels, grid),
+        labelled_past_liver=True,
+    )
+    vein_labels = vessels * np.where(portal > hepatic, np.uint8(PORTAL), np.uint8(HEPATIC))
+    tumour_mask = (
+        resample_labels(Volume(tumours.view(np.uint8), fine), grid).data * liver_mask * (1 - vessels)
+    )
+    return Phantom(case, Volume(vein_labels, grid), Volume(tumour_mask, grid), labelled, seed, look)
+
+
+def _paint_parenchyma(body: Volume, liver: np.ndarray, layout: Layout, rng: np.random.Generator) -> float:
+    """Replace the host's liver, and the vessels that it had, with blank tissue. Return its mean."""
+    hu, grid = body.data, body.grid
+    liver_hu = float(np.median(hu[::2, ::2, ::2][liver[::2, ::2, ::2] > 0.9])) + rng.uniform(-10, 25)
+    if rng.random() < 0.12:
+        liver_hu = rng.uniform(10, 60)
+
+    # The host's own portal trunk and vena cava would be vessels without a label.
+    cava = layout.confluence - [0, 0, 45]
+    for centre, radii in ((layout.hilum + np.array([4, -4, -4]), (38, 32, 40)), (cava, (24, 24, 95))):
+        box = box_round(grid, centre, radii)
+        part = grid.crop(box)
+        tissue = np.clip(rng.uniform(-70, 10) + 35 * random_field(part, 7, rng), -110, 60)
+        paint(
+            hu[box], coverage(ellipsoid(axes_mm(part), centre, radii, 4) - 2, 4), np.minimum(tissue, hu[box])
+        )
+
+    tissue = rng.uniform(1, 7) * random_field(grid, rng.uniform(25, 70), rng) + liver_hu
+    tissue += rng.uniform(0, 3.5) * random_field(grid, rng.uniform(3, 9), rng)
+    paint(hu, np.clip(liver * 2.5 - 0.5, 0, 1), tissue)
+    return liver_hu
+
+
+def _paint_veins(
+    body: Volume, veins: Veins, liver_hu: float, contrast_hu: float, rng: np.random.Generator
+) -> None:
+    edge_mm = body.grid.spacing_mm[0]
+    unevenness = 1 + 0.1 * random_field(body.grid, 25, rng)
+
+    def draw(trees: list[Tree], contrast: float) -> None:
+        depth = tube_depth(trees, body.grid).T
+        near = depth > -edge_mm / 2
+        values = body.data.T[near]
+        paint(values, coverage(depth[near], edge_mm), liver_hu + contrast * unevenness.T[near])
+        body.data.T[near] = values
+
+    # Bile ducts and periportal fat run beside the larger portal branches, darker than the liver.
+    if rng.random() < 0.6:
+        large = veins.portal.wider_than(rng.uniform(1.3, 3.5))
+        side = rng.normal(0, 1, 3)
+        radii = large.radii_mm * rng.uniform(0.3, 0.9)
+        shift = (large.radii_mm + 0.5 * radii)[:, None] * side / np.linalg.norm(side)
+        draw([Tree(large.points_mm + shift, large.parents, radii)], -rng.uniform(0.3, 1) * max(liver_hu, 40))
+    hepatic_hu = contrast_hu * rng.uniform(0.45, 1.2)
+    draw(list(veins.hepatic), hepatic_hu)
+    draw([veins.cava], hepatic_hu * rng.uniform(0.45, 1.05))
+    draw([veins.portal], contrast_hu)

@@ -1,0 +1,29 @@
+"""What a CT scanner does to a body: blur, slices and noise."""
+
+import numpy as np
+from scipy import ndimage
+
+from hepatree.geometry import Grid, Volume, resample
+
+
+def scan(body: Volume, grid: Grid, noise_hu: float, rng: np.random.Generator) -> Volume:
+    """Image `body` on an upright grid, in whole Hounsfield units."""
+    in_plane_mm = rng.uniform(0.35, 0.85)
+    # Slices may overlap or leave gaps, so their profile is not tied to their spacing.
+    through_mm = max(grid.spacing_mm[2] * rng.uniform(0.15, 0.45), in_plane_mm)
+    sigma = np.array([through_mm, in_plane_mm, in_plane_mm]) / body.grid.spacing_mm[::-1]
+    blurred = ndimage.gaussian_filter(body.data.T, sigma, truncate=3).T
+    hu = resample(body.with_data(blurred), grid, antialias=False).data
+
+    # Back-projection correlates noise within a slice, and draws it out along the body's thickest paths.
+    grain_mm = rng.uniform(0.3, 0.9)
+    sigma = np.array([rng.uniform(0, 0.7), grain_mm, grain_mm]) / grid.spacing_mm[::-1]
+    noise = ndimage.gaussian_filter(rng.standard_normal(grid.shape[::-1], np.float32), sigma, truncate=2.5)
+    streak = np.zeros((1, 7, 7), np.float32)
+    angle, steps = rng.normal(0, 0.8), np.arange(-3, 4)
+    rows, columns = (np.rint(3 + steps * f(angle)).astype(int) for f in (np.sin, np.cos))
+    streak[0, rows, columns] = rng.uniform(0, 0.6) * (1 - np.abs(steps) / 4)
+    streak[0, 3, 3] = 1
+    noise = ndimage.convolve(noise, streak).T
+    hu += noise * (noise_hu / noise.std())
+    return Volume(np.rint(np.clip(hu, -1024, 3071)).astype(np.int16), grid)

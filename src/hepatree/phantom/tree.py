@@ -1,0 +1,95 @@
+"""A vessel tree as centreline points, and how one grows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+STEP_MM = 3.0
+_TRIES = 6
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Each point is joined to its parent, which comes before it. Point 0 is the root, with parent -1."""
+
+    points_mm: np.ndarray
+    parents: np.ndarray
+    radii_mm: np.ndarray
+
+    def wider_than(self, radius_mm: float) -> "Tree":
+        """The tree without its thinner twigs. Radii never rise away from the root, so it stays one piece."""
+        kept = self.radii_mm >= radius_mm
+        parents = np.where(self.parents < 0, -1, (np.cumsum(kept) - 1)[self.parents])
+        return Tree(self.points_mm[kept], parents[kept], self.radii_mm[kept])
+
+
+class Growth:
+    """A tree under construction: named trunks first, then twigs that sprout towards end points."""
+
+    def __init__(self, root_mm: np.ndarray, rng: np.random.Generator) -> None:
+        self.rng = rng
+        self.points = np.array([root_mm], float)
+        self.parents = np.array([-1])
+        self.path_mm = np.zeros(1)
+        self.serves = np.zeros(1, int)
+        """For each point, a bit for each segment that may sprout from it."""
+
+    def extend(self, start: int, end_mm: np.ndarray, serves: Sequence[int] = ()) -> int:
+        """Add a gently bent branch from point `start`, and return its last point."""
+        chord = end_mm - self.points[start]
+        length = float(np.linalg.norm(chord))
+        count = max(round(length / STEP_MM), 1)
+        t = np.linspace(0, 1, count + 1)[1:, None]
+        bow, wave = self.rng.normal(0, 1, (2, 3)) * length
+        points = (
+            self.points[start]
+            + t * chord
+            + 0.06 * np.sin(np.pi * t) * bow
+            + 0.025 * np.sin(2 * np.pi * t) * wave
+        )
+        first = len(self.points)
+        self.points = np.vstack([self.points, points])
+        self.parents = np.r_[self.parents, start, first : first + count - 1]
+        self.path_mm = np.r_[self.path_mm, self.path_mm[start] + t[:, 0] * length]
+        self.serves = np.r_[self.serves, np.full(count, sum(1 << segment for segment in serves))]
+        return first + count - 1
+
+    def sprout(
+        self, ends_mm: np.ndarray, segments: np.ndarray, is_open: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        """Join each end to the vessel that reaches it most cheaply, by a way that `is_open`.
+
+        Charging for the path from the root makes twigs leave at an acute angle, as real ones do.
+        """
+        path_cost = np.cos(np.radians(self.rng.uniform(50, 70)))
+        for end, segment in zip(ends_mm, segments.tolist(), strict=True):
+            allowed = np.flatnonzero(self.serves & (1 << segment))
+            distances = np.linalg.norm(self.points[allowed] - end, axis=1)
+            if not len(allowed) or distances.min() < 2 * STEP_MM:
+                continue
+            best = allowed[np.argsort(distances + path_cost * self.path_mm[allowed])[: 3 * _TRIES : 3]]
+            t = np.linspace(0.25, 1, 12)[:, None, None]
+            clear = is_open(self.points[best] * (1 - t) + end * t).all(axis=0)
+            if clear.any():
+                self.extend(best[clear.argmax()], end, [segment])
+
+    def finish(self, root_radius_mm: float, exponent: float) -> Tree:
+        """Round the corners, and set radii by Murray's law: r ** exponent is conserved at a fork."""
+        flow = (np.bincount(self.parents[1:], minlength=len(self.parents)) == 0).astype(float)
+        is_end = flow > 0
+        for point in range(len(flow) - 1, 0, -1):
+            flow[self.parents[point]] += flow[point]
+        radii = root_radius_mm * (flow / flow[0]) ** (1 / exponent)
+
+        points, above, pull = self.points.copy(), self.parents[1:], radii[1:, None]
+        for _ in range(5):
+            sums = np.zeros((len(points), 4))
+            sums[1:] = np.hstack([pull * points[above], pull])
+            np.add.at(sums, above, np.hstack([pull * points[1:], pull]))
+            moves = (sums[:, :3] / sums[:, 3:] - points) / 2
+            moves[is_end] = moves[0] = 0
+            points += moves
+        for point in range(1, len(radii)):  # Calibre falls over a few millimetres, not in a step.
+            radii[point] += 0.3 * min(radii[self.parents[point]] - radii[point], 0.8 * radii[point])
+        return Tree(points, self.parents, np.minimum(radii, root_radius_mm))

@@ -1,0 +1,1 @@
+"""The main job: a scan in, a segmentation out."""

@@ -1,0 +1,47 @@
+"""Checks on a result that the user must hear of."""
+
+import numpy as np
+
+from hepatree.errors import InputError
+from hepatree.geometry import Grid, Volume, resample_labels
+from hepatree.pipeline.summary import Finding
+
+_LIVER_HU = (-60, 300)
+_CUT_MM2 = 1000
+"""A liver that meets the scan's edge over a larger area is cut off; over a smaller one, it merely touches."""
+
+
+def check_liver_density(liver_hu: float) -> None:
+    if not _LIVER_HU[0] <= liver_hu <= _LIVER_HU[1]:
+        raise InputError(
+            f"The liver's median is {liver_hu:.0f} HU, which no liver has. Check that the scan is in "
+            "Hounsfield units and that the mask belongs to it."
+        )
+
+
+def cut_off(liver: Volume, grid: Grid) -> Finding | None:
+    """`liver` lies on a part of the scan's `grid`."""
+    for axis, part in enumerate(grid.box_covering(liver.grid)):
+        faces = [
+            end for end, reached in ((0, part.start == 0), (-1, part.stop == grid.shape[axis])) if reached
+        ]
+        voxel_mm2 = grid.voxel_mm3 / grid.spacing_mm[axis]
+        if any(
+            np.count_nonzero(np.moveaxis(liver.data, axis, 0)[end]) * voxel_mm2 > _CUT_MM2 for end in faces
+        ):
+            return Finding(
+                code="liver_cut_off", message="The scan's edge cuts the liver, so its volumes are too small."
+            )
+    return None
+
+
+def unrecognised(liver: Volume, probability: Volume) -> Finding | None:
+    """Whether the liver model, which also draws the segments, doubts a mask that was given."""
+    belief = probability.crop(probability.grid.box_covering(liver.grid))
+    inside = resample_labels(liver, belief.grid).data != 0
+    if inside.any() and belief.data[inside].mean() >= 0.6:
+        return None
+    return Finding(
+        code="liver_not_recognised",
+        message="Much of the given mask does not look like liver. Check it, and do not trust the segments.",
+    )

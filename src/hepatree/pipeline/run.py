@@ -1,0 +1,114 @@
+"""The stages of `segment`, in order."""
+
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+
+import hepatree
+from hepatree.errors import InputError
+from hepatree.geometry import Volume
+from hepatree.inference.liver import couinaud_segments, liver_mask
+from hepatree.inference.prepare import liver_median_hu, prepare
+from hepatree.inference.vessels import HILUM_MM, vessel_mask
+from hepatree.io.masks import Source, read_mask
+from hepatree.io.scan import Scan, read_scan
+from hepatree.models.file import open_model
+from hepatree.pipeline import findings
+from hepatree.pipeline.result import Segmentation
+from hepatree.pipeline.summary import ModelUsed, ScanFacts, Summary
+
+
+def segment(
+    source: Source,
+    *,
+    liver: Source | None = None,
+    model: str | os.PathLike[str] = "vessels",
+    liver_model: str | os.PathLike[str] = "liver",
+    series: str | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> Segmentation:
+    """Find the liver, its Couinaud segments and its vessels in a portal-venous CT.
+
+    Args:
+        source: A NIfTI file, a DICOM folder or zip, a nibabel image or a `Volume`, in Hounsfield units.
+        liver: A liver mask on the same grid, used in place of the automatic one.
+        model: The vessel model: a bundled one by name, or a model file.
+        liver_model: The model for the liver and its segments, likewise.
+        series: The DICOM series to use where there are several.
+        device: auto (CUDA where present), cpu, cuda or mps.
+        precision: auto (bfloat16 where the hardware has it), float32 or bfloat16.
+
+    Raises:
+        HepatreeError: With a message that names the cause.
+    """
+    seconds: dict[str, float] = {}
+
+    @contextmanager
+    def timed(stage: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        seconds[stage] = round(time.perf_counter() - started, 3)
+
+    with timed("load"), ThreadPoolExecutor(1) as pool:
+        files = {"liver": open_model(liver_model, "liver"), "vessels": open_model(model, "vessels")}
+        inputs = pool.submit(_read_inputs, source, liver, series)
+        # Importing PyTorch takes about as long as reading a scan, so the two run side by side.
+        from hepatree.inference.device import choose_device, choose_precision
+        from hepatree.inference.predictor import Predictor
+
+        where = choose_device(device)
+        dtype = choose_precision(where, precision)
+        find_liver, find_vessels = (Predictor(f.load(), f.info.spec, where, dtype) for f in files.values())
+        scan, given = inputs.result()
+    ct = scan.ct
+
+    with timed("liver"):
+        organ = find_liver(prepare(ct, find_liver.spec))
+        # Everything from here to the result works on the liver's box alone.
+        boxed = (given or liver_mask(organ.mask, ct.grid).uncrop(ct.grid)).trim(HILUM_MM / 2)
+        liver_hu = liver_median_hu(ct, boxed)
+        findings.check_liver_density(liver_hu)
+        segments = couinaud_segments(organ.parts, boxed)
+        cut_off = findings.cut_off(boxed, ct.grid)
+        doubt = findings.unrecognised(boxed, organ.mask) if given else None
+        del organ
+
+    with timed("vessels"):
+        vessels = vessel_mask(find_vessels(prepare(ct, find_vessels.spec, boxed)).mask, boxed)
+        if not vessels.data.any():
+            raise InputError("The liver shows no vessels. Check that this is a portal-venous contrast CT.")
+
+    summary = Summary(
+        hepatree_version=hepatree.__version__,
+        liver_ml=round(boxed.ml, 1),
+        vessels_ml=round(vessels.ml, 1),
+        vessels_in_liver_ml=round(boxed.with_data(vessels.data & boxed.data).ml, 1),
+        segments_ml={i: round(boxed.with_data(segments.data == i).ml, 1) for i in range(1, 9)},
+        liver_median_hu=round(liver_hu, 1),
+        liver_source="given" if given else "model",
+        liver_complete=cut_off is None,
+        findings=[finding for finding in (cut_off, doubt) if finding],
+        scan=ScanFacts(
+            shape=ct.grid.shape, spacing_mm=tuple(np.round(ct.grid.spacing_mm, 4)), series=scan.series
+        ),
+        models={task: ModelUsed(name=f.info.card.name, sha256=f.sha256) for task, f in files.items()},
+        device=where.type,
+        precision=str(dtype).removeprefix("torch."),
+        seconds=seconds,
+    )
+    return Segmentation(
+        boxed.uncrop(ct.grid), segments.uncrop(ct.grid), vessels.uncrop(ct.grid), summary, scan
+    )
+
+
+def _read_inputs(source: Source, liver: Source | None, series: str | None) -> tuple[Scan, Volume | None]:
+    scan = read_scan(source, series)
+    mask = None if liver is None else read_mask(liver, scan.ct.grid)
+    if mask and not mask.data.any():
+        raise InputError("The liver mask is empty. Leave out --liver to have the liver found.")
+    return scan, mask

@@ -1,0 +1,41 @@
+"""The contents of `summary.json`. Nothing in it identifies the patient, not even the input's name."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+class Finding(BaseModel):
+    """Something that bears on how far the result can be trusted."""
+
+    code: str
+    message: str
+
+
+class ModelUsed(BaseModel):
+    name: str
+    sha256: str
+
+
+class ScanFacts(BaseModel):
+    shape: tuple[int, ...]
+    spacing_mm: tuple[float, ...]
+    series: str | None
+
+
+class Summary(BaseModel):
+    schema_version: Literal[1] = 1
+    hepatree_version: str
+    liver_ml: float
+    vessels_ml: float
+    vessels_in_liver_ml: float
+    segments_ml: dict[int, float]
+    liver_median_hu: float
+    liver_source: Literal["model", "given"]
+    liver_complete: bool
+    findings: list[Finding]
+    scan: ScanFacts
+    models: dict[str, ModelUsed]
+    device: str
+    precision: str
+    seconds: dict[str, float]
