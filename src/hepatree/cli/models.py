@@ -33,7 +33,7 @@ def models(
             "Network": ", ".join(f"{key} {value}" for key, value in spec.architecture),
             "Input": ", ".join(f"{key} {value}" for key, value in spec.preprocessing),
             "Data": card.training_data,
-            "Training": f"{len(run.cases)} cases, {run.steps} steps, {run.minutes:g} minutes on {run.hardware}",
+            "Training": f"{len(run.cases)} cases, {run.steps} steps, {run.minutes:g} min on {run.hardware}",
             "Limits": card.limits,
             "Licence": card.licence,
             "File": f"{file.path.stat().st_size / 1e6:.1f} MB, SHA-256 {file.sha256[:16]}",

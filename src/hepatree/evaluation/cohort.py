@@ -68,7 +68,9 @@ def _structures(found: Volume, true: Volume, labels: Sequence[int], case: str) -
         return {None: list(labels)}
     if len(present) > _MAX_LABELS:
         raise InputError(f"Case {case} has {len(present)} labels. Choose the ones to score with --label.")
-    if len(in_found) <= 1 and len(in_true) <= 1:  # Tools write a plain mask as 1 or as 255.
+    if all(
+        values in (set(), {1}, {255}) for values in (in_found, in_true)
+    ):  # Tools write a plain mask as 1 or as 255.
         return {1: present}
     return {label: [label] for label in present}
 

@@ -1,7 +1,7 @@
 """Running a network over a volume of any size in bounded memory."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 
 import torch
@@ -35,7 +35,7 @@ def predict_tiled(
     totals: list[Tensor] = []
     factors: list[int] = []
     for spans in product(*_plan(padded, stride, tile_voxels, overlap)):
-        tile = image[(..., *(slice(*span) for span in spans))]
+        tile = image[_box(spans)]
         maps = predict(tile)
         if not totals:
             factors = [tile.shape[-1] // values.shape[-1] for values in maps]
@@ -51,9 +51,9 @@ def predict_tiled(
                     along[..., : len(fade)] *= fade
                 if stop < size:
                     along[..., -len(fade) :] *= 1 - fade
-            total[(..., *(slice(start // factor, stop // factor) for start, stop in spans))] += values
+            total[_box(spans, factor)] += values
     return [
-        total[(..., *(slice(math.ceil(n / factor)) for n in shape))]
+        total[_box([(0, n) for n in shape], factor)]
         for total, factor in zip(totals, factors, strict=True)
     ]
 
@@ -71,6 +71,10 @@ def _plan(shape: list[int], stride: int, tile_voxels: int, overlap: int) -> list
         [(0, n)] if side >= n else [(at, min(at + side, n)) for at in range(0, n - overlap, side - overlap)]
         for n, side in zip(shape, sides, strict=True)
     ]
+
+
+def _box(spans: Sequence[tuple[int, int]], factor: int = 1) -> tuple[slice, ...]:
+    return (slice(None), slice(None), *(slice(a // factor, math.ceil(b / factor)) for a, b in spans))
 
 
 def _fade(length: int) -> Tensor:

@@ -24,7 +24,7 @@ def members(path: Path) -> Iterator[list[Member]]:
         with reading(path):
             files = list(islice((file for file in path.rglob("*") if file.is_file()), MAX_FILES + 1))
         _check_count(path, len(files))
-        yield [Member(str(file), partial(file.open, "rb")) for file in sorted(files)]
+        yield [Member(str(file), partial(_open, file)) for file in sorted(files)]
     elif path.suffix.lower() == ".zip":
         with reading(path):
             archive = zipfile.ZipFile(path)
@@ -37,7 +37,11 @@ def members(path: Path) -> Iterator[list[Member]]:
                 )
             yield [Member(f"{entry.filename} in {path}", partial(archive.open, entry)) for entry in entries]
     else:
-        yield [Member(str(path), partial(path.open, "rb"))]
+        yield [Member(str(path), partial(_open, path))]
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _check_count(path: Path, count: int) -> None:

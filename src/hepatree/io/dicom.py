@@ -59,7 +59,7 @@ def _stack(series: Series) -> tuple[Grid, list[Slice]]:
         cause = "Two scans are mixed" if steps[at] < 0.01 else "A slice is missing, or the spacing is uneven"
         raise InputError(
             f"{cause} in series {series.id}: {steps[at]:.3g} mm lie between {slices[at].member.name} and "
-            f"{slices[at + 1].member.name}, where {np.median(steps):.3g} mm is usual. Export the series again."
+            f"{slices[at + 1].member.name}, where {np.median(steps):.3g} mm is usual. Export it again."
         )
     affine = np.eye(4)
     affine[:3] = np.stack(

@@ -50,7 +50,7 @@ def choose_series(files: list[Member], source: object, wanted: str | None) -> Se
             f"it holds only {', '.join(sorted(passed_over))}" if passed_over else "it holds no DICOM images"
         )
         raise InputError(
-            f"No CT series in {source}: {holds}. Give a .nii or .nii.gz file, or a folder or zip of CT slices."
+            f"No CT series in {source}: {holds}. Give a NIfTI file, or a folder or zip of CT slices."
         )
     chosen = [series for series in found if wanted in (None, series.id, series.uid)]
     if len(chosen) != 1:
@@ -71,7 +71,7 @@ def _find_series(files: list[Member]) -> tuple[list[Series], set[str]]:
             if start[_PREAMBLE:] != b"DICM" and not start.startswith(_BARE_STARTS):
                 continue
             file.seek(0)
-            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)  # type: ignore[arg-type]
+            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
             if reason := _reason_to_pass_over(header, member):
                 passed_over.add(reason)
                 continue
@@ -96,8 +96,9 @@ def _find_series(files: list[Member]) -> tuple[list[Series], set[str]]:
 
 def _reason_to_pass_over(header: pydicom.Dataset, member: Member) -> str | None:
     if "Rows" not in header:
-        if CTImageStorage in (header.get("SOPClassUID"), header.file_meta.get("MediaStorageSOPClassUID")):
-            raise InputError(f"{member.name} is a CT slice that is cut short. Copy or export it again.")
+        kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+        if kind == CTImageStorage or not len(header):
+            raise InputError(f"{member.name} is a DICOM file that is cut short. Copy or export it again.")
         return "files that are not images"
     if (modality := header.get("Modality") or "CT") != "CT":
         return f"{modality} images"

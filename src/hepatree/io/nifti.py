@@ -59,7 +59,7 @@ def to_volume(image: nib.Nifti1Image) -> Volume:
         grid = Grid.from_ras(image.shape[:3], np.diag([scale, scale, scale, 1]) @ image.affine)
         stored = image.dataobj
         scaled = getattr(stored, "slope", 1) != 1 or getattr(stored, "inter", 0) != 0
-        data = np.asarray(stored, np.float32 if scaled or stored.dtype.itemsize > 4 else None)
+        data = np.asarray(stored, np.float32 if scaled or header.get_data_dtype().itemsize > 4 else None)
     return Volume(data.reshape(grid.shape), grid)
 
 

@@ -14,7 +14,7 @@ class Batch(NamedTuple):
     target: Tensor
     """The share of each voxel that lies in the structure."""
     weight: Tensor
-    """1 where the target is known, 0 where it is not."""
+    """How much each voxel counts: about 1 where the target is known, 0 where it is not."""
     parts: Tensor
     """The part that each voxel belongs to, from 1; 0 where there is none."""
 

@@ -51,7 +51,7 @@ class Look:
     def random(cls, seed: int) -> "Look":
         """Anything from a crisp scan to a poor one."""
         rng = np.random.default_rng([seed, 1])
-        contrast_hu = rng.uniform(25, 120)
+        contrast_hu = rng.uniform(28, 115)
         return cls(
             pixel_mm=1.0,
             slice_mm=float(rng.choice([1, 1, 1.25, 1.5, 2, 2.5, 3, 3, 4, 5])),
@@ -89,9 +89,9 @@ def make_phantom(
     grid = Grid.upright(low, high, (look.pixel_mm, look.pixel_mm, look.slice_mm))
     body = resample(host.ct, fine)
     liver = resample(host.liver, fine)
-    liver_hu = _paint_parenchyma(body, liver.data, layout, rng)
-    tumours = paint_lesions(body, liver.data, liver_hu, lesions, rng)
-    _paint_veins(body, veins, liver_hu, look.contrast_hu, rng)
+    tissue = _paint_parenchyma(body, liver.data, layout, rng)
+    tumours = paint_lesions(body, liver.data, float(tissue.mean()), lesions, rng)
+    _paint_veins(body, veins, tissue, look.contrast_hu, rng)
 
     labelled = Veins(
         veins.portal.wider_than(LABELLED_RADIUS_MM),
@@ -118,8 +118,10 @@ def make_phantom(
     return Phantom(case, Volume(vein_labels, grid), Volume(tumour_mask, grid), labelled, seed, look)
 
 
-def _paint_parenchyma(body: Volume, liver: np.ndarray, layout: Layout, rng: np.random.Generator) -> float:
-    """Replace the host's liver, and the vessels that it had, with blank tissue. Return its mean."""
+def _paint_parenchyma(
+    body: Volume, liver: np.ndarray, layout: Layout, rng: np.random.Generator
+) -> np.ndarray:
+    """Replace the host's liver, and the vessels that it had, with blank tissue. Return that tissue."""
     hu, grid = body.data, body.grid
     liver_hu = float(np.median(hu[::2, ::2, ::2][liver[::2, ::2, ::2] > 0.9])) + rng.uniform(-10, 25)
     if rng.random() < 0.12:
@@ -135,23 +137,26 @@ def _paint_parenchyma(body: Volume, liver: np.ndarray, layout: Layout, rng: np.r
             hu[box], coverage(ellipsoid(axes_mm(part), centre, radii, 4) - 2, 4), np.minimum(tissue, hu[box])
         )
 
-    tissue = rng.uniform(1, 7) * random_field(grid, rng.uniform(25, 70), rng) + liver_hu
+    # Perfusion and fat vary from lobe to lobe, both gradually and at the borders of territories.
+    tissue = rng.uniform(2, 13) * random_field(grid, rng.uniform(20, 70), rng) + liver_hu
+    territories = np.clip(rng.uniform(1, 6) * random_field(grid, rng.uniform(30, 70), rng), -1, 1)
+    tissue += 14 * rng.random() ** 2 * territories
     tissue += rng.uniform(0, 3.5) * random_field(grid, rng.uniform(3, 9), rng)
     paint(hu, np.clip(liver * 2.5 - 0.5, 0, 1), tissue)
-    return liver_hu
+    return tissue
 
 
 def _paint_veins(
-    body: Volume, veins: Veins, liver_hu: float, contrast_hu: float, rng: np.random.Generator
+    body: Volume, veins: Veins, tissue: np.ndarray, contrast_hu: float, rng: np.random.Generator
 ) -> None:
     edge_mm = body.grid.spacing_mm[0]
-    unevenness = 1 + 0.1 * random_field(body.grid, 25, rng)
+    unevenness = 1 + 0.12 * random_field(body.grid, 20, rng)
 
     def draw(trees: list[Tree], contrast: float) -> None:
         depth = tube_depth(trees, body.grid).T
         near = depth > -edge_mm / 2
         values = body.data.T[near]
-        paint(values, coverage(depth[near], edge_mm), liver_hu + contrast * unevenness.T[near])
+        paint(values, coverage(depth[near], edge_mm), tissue.T[near] + contrast * unevenness.T[near])
         body.data.T[near] = values
 
     # Bile ducts and periportal fat run beside the larger portal branches, darker than the liver.
@@ -160,8 +165,11 @@ def _paint_veins(
         side = rng.normal(0, 1, 3)
         radii = large.radii_mm * rng.uniform(0.3, 0.9)
         shift = (large.radii_mm + 0.5 * radii)[:, None] * side / np.linalg.norm(side)
-        draw([Tree(large.points_mm + shift, large.parents, radii)], -rng.uniform(0.3, 1) * max(liver_hu, 40))
-    hepatic_hu = contrast_hu * rng.uniform(0.45, 1.2)
+        draw(
+            [Tree(large.points_mm + shift, large.parents, radii)],
+            -rng.uniform(0.3, 1) * max(tissue.mean(), 40),
+        )
+    hepatic_hu = contrast_hu * rng.uniform(0.5, 1.2)
     draw(list(veins.hepatic), hepatic_hu)
-    draw([veins.cava], hepatic_hu * rng.uniform(0.45, 1.05))
+    draw([veins.cava], max(hepatic_hu * rng.uniform(0.6, 1.05), min(contrast_hu, 25)))
     draw([veins.portal], contrast_hu)

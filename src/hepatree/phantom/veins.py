@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from hepatree.geometry import Volume
 from hepatree.phantom.layout import Layout, values_at
@@ -26,8 +27,8 @@ class Veins:
 def grow_veins(layout: Layout, tumours: np.ndarray, rng: np.random.Generator) -> Veins:
     """`tumours` is a mask on the layout's grid, which the smaller branches go round."""
     free = (layout.depth_mm.data >= _CAPSULE_MM) & ~tumours
-    exponent = rng.uniform(2.3, 2.9)
-    count = round(rng.uniform(130, 300) * layout.depth_mm.ml / 1000)
+    exponent = rng.uniform(2.5, 3.2)
+    count = round(rng.uniform(110, 280) * layout.depth_mm.ml / 1000)
     hepatic = _hepatic_trunks(layout, rng)
     portal = _portal_trunks(layout, rng)
 
@@ -38,7 +39,7 @@ def grow_veins(layout: Layout, tumours: np.ndarray, rng: np.random.Generator) ->
 
     ends, segments, is_open = _targets(layout, free, [portal], count, rng)
     reach = np.array([
-        np.linalg.norm(ends[:, None] - vein.points, axis=2).min(axis=1) + 1e3 * (vein.serves[-1] >> segments & 1 == 0)
+        np.where(vein.serves[-1] & (1 << segments), KDTree(vein.points).query(ends)[0], np.inf)
         for vein in hepatic
     ])  # fmt: skip
     whole_radius = rng.uniform(6.5, 9.5)

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib.metadata import version
 
 import numpy as np
 
-import hepatree
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
 from hepatree.inference.liver import couinaud_segments, liver_mask
@@ -84,7 +84,7 @@ def segment(
             raise InputError("The liver shows no vessels. Check that this is a portal-venous contrast CT.")
 
     summary = Summary(
-        hepatree_version=hepatree.__version__,
+        hepatree_version=version("hepatree"),
         liver_ml=round(boxed.ml, 1),
         vessels_ml=round(vessels.ml, 1),
         vessels_in_liver_ml=round(boxed.with_data(vessels.data & boxed.data).ml, 1),

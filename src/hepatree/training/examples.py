@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from hepatree.errors import InputError
@@ -18,9 +19,10 @@ from hepatree.io.cases import Case, find_cases, read_case
 from hepatree.models.spec import ModelSpec
 from hepatree.phantom.generate import make_phantom
 from hepatree.phantom.lobe import with_long_left_lobe
-from hepatree.training.recipe import DataSource, Folders
+from hepatree.training.recipe import DataSource, Folders, Recipe
 
 _CENTRES = 4096
+_TRUNK_MM = 9
 
 
 @dataclass(frozen=True)
@@ -32,23 +34,24 @@ class Example:
     """Image, target and weight, in float16."""
     parts: Tensor | None
     structure_voxels: np.ndarray
-    known_voxels: np.ndarray
+    any_voxels: np.ndarray
+    """Places for the other patches: in the body for a liver model, in the liver for a vessel model."""
     chance: float
     """How likely it is to be drawn, relative to the others."""
 
 
 def load_examples(
-    sources: Sequence[DataSource], root: Path, spec: ModelSpec, advance: Callable[[int, int], None]
+    sources: Sequence[DataSource], root: Path, recipe: Recipe, advance: Callable[[int, int], None]
 ) -> list[Example]:
     """`advance` hears how many cases are done, and of how many."""
     jobs = []
     for source in sources:
-        makers = _case_makers(source, root, spec)
+        makers = _case_makers(source, root, recipe.model)
         jobs += [(make, source.weight / len(makers)) for make in makers]
     examples = []
     pool = ThreadPoolExecutor(torch.get_num_threads())
     try:
-        for example in pool.map(lambda job: to_example(job[0](), spec, job[1]), jobs):
+        for example in pool.map(lambda job: to_example(job[0](), recipe, job[1]), jobs):
             examples.append(example)
             advance(len(examples), len(jobs))
     finally:
@@ -56,7 +59,8 @@ def load_examples(
     return examples
 
 
-def to_example(case: Case, spec: ModelSpec, chance: float = 1.0) -> Example:
+def to_example(case: Case, recipe: Recipe, chance: float = 1.0) -> Example:
+    spec = recipe.model
     image = prepare(case.ct, spec, case.liver)
     parts = None
     if spec.task == "liver":
@@ -69,17 +73,16 @@ def to_example(case: Case, spec: ModelSpec, chance: float = 1.0) -> Example:
             known = resample(depth_in_region(case.liver), image.grid).data > -MARGIN_MM - 1
         else:
             known = resample(case.liver, image.grid).data > 0.5
-    channels = torch.stack([_tensor(values).half() for values in (image.data, target, known)])
-    known_voxels = _some_voxels(known)
+    weight = known.astype(np.float32)
+    if spec.task == "vessels":
+        filled = ndimage.uniform_filter(target.T, round(_TRUNK_MM / spec.preprocessing.spacing_mm) | 1).T
+        weight *= recipe.training.thin_weight ** (target * (1 - 2 * filled))
+    channels = torch.stack([_tensor(values).half() for values in (image.data, target, weight)])
+    anywhere = image.data > image.data.min() + 0.1 * np.ptp(image.data) if spec.task == "liver" else known
     structure = known & (target > 0.5)
-    return Example(
-        case.name,
-        channels,
-        parts,
-        _some_voxels(structure) if structure.any() else known_voxels,
-        known_voxels,
-        chance,
-    )
+    if not structure.any() or not anywhere.any():
+        raise InputError(f"Case {case.name} shows no {spec.task} to learn from.")
+    return Example(case.name, channels, parts, _some_voxels(structure), _some_voxels(anywhere), chance)
 
 
 def _case_makers(source: DataSource, root: Path, spec: ModelSpec) -> list[Callable[[], Case]]:

@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from hepatree.models.method import Batch
-from hepatree.training.appearance import change_appearance, smooth_field
+from hepatree.training.appearance import change_appearance
 from hepatree.training.examples import Example
+from hepatree.training.fields import smooth_field
 from hepatree.training.recipe import Recipe
 
 
@@ -26,28 +27,30 @@ def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> t
     shape = np.array(recipe.training.patch[::-1])
     size = np.array(example.channels.shape[1:])
     near_structure = rng.random() < recipe.training.foreground
-    centre = rng.choice(example.structure_voxels if near_structure else example.known_voxels)
+    centre = rng.choice(example.structure_voxels if near_structure else example.any_voxels)
     centre = centre + rng.uniform(-0.25, 0.25, 3) * shape
-    reach = np.minimum(0.4 * shape, size / 2)  # Little of a patch is spent outside the scan.
-    centre = np.clip(centre, reach, size - reach)
+    first, last = np.percentile(example.any_voxels, [0.5, 99.5], axis=0)
+    reach = np.minimum(
+        0.35 * shape, (last - first) / 2
+    )  # Little of a patch is spent where nothing is learned.
+    centre = np.clip(centre, first + reach, last - reach)
 
     # The map is computed at a few control points and interpolated, which is quick and lets it bend.
     controls = _control_points(shape, recipe, rng) + centre
     low = np.clip(np.floor(controls.min(axis=(0, 1, 2))), 0, size - 2).astype(int)
     high = np.clip(np.ceil(controls.max(axis=(0, 1, 2))) + 1, low + 2, size).astype(int)
-    box = (..., *(slice(a, b) for a, b in zip(low, high, strict=True)))
+    box = tuple(slice(a, b) for a, b in zip(low, high, strict=True))
     unit = ((controls - low) / (high - low - 1) * 2 - 1)[..., ::-1]
     grid = smooth_field(np.moveaxis(unit, -1, 0), tuple(shape)).movedim(0, -1)[None]
 
     image, target, weight = functional.grid_sample(
-        example.channels[box][None].float(), grid, align_corners=True
+        example.channels[slice(None), *box][None].float(), grid, align_corners=True
     )[0]
     if example.parts is None:
         parts = torch.zeros((), dtype=torch.uint8).expand(image.shape)
     else:
         source = example.parts[box][None, None].float()
         parts = functional.grid_sample(source, grid, "nearest", align_corners=True)[0, 0].byte()
-    weight = (weight > 0.9).float()
     return change_appearance(image, target, recipe, rng), target, weight, parts
 
 

@@ -66,6 +66,7 @@ class Augmentation(Settings):
     narrow_window: Share = 0
     fatty_liver: Share = 0
     tumours: Share = 0
+    masses: Share = 0
 
 
 class Training(Settings):
@@ -77,6 +78,8 @@ class Training(Settings):
     """Voxels along L, P and S."""
     foreground: Share = 0.5
     """The share of patches that are centred near the structure."""
+    thin_weight: PositiveFloat = 1.0
+    """What a voxel of a thin vessel counts for in the loss. A voxel deep in a trunk counts its inverse."""
     learning_rate: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 0.01
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.995
@@ -103,8 +106,8 @@ class Recipe(Settings):
         changes = self.augmentation
         if self.model.task == "liver" and changes.mirror:
             raise ValueError("augmentation.mirror would swap the liver's left and right segments")
-        if self.model.task != "liver" and (changes.fatty_liver or changes.tumours):
-            raise ValueError("augmentation.fatty_liver and augmentation.tumours are for liver models")
+        if self.model.task != "liver" and (changes.fatty_liver or changes.tumours or changes.masses):
+            raise ValueError("augmentation.fatty_liver, tumours and masses are for liver models")
         return self
 
 

@@ -4,6 +4,7 @@ import copy
 import shutil
 import time
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ import torch
 from accelerate import Accelerator
 from torch.utils.tensorboard import SummaryWriter
 
-import hepatree
 from hepatree.errors import HepatreeError, InputError
 from hepatree.inference.device import choose_device, choose_precision, describe_hardware
 from hepatree.inference.tiling import predict_tiled
@@ -53,9 +53,7 @@ def train(
     accelerator = Accelerator(cpu=wanted.type == "cpu")
 
     examples, held_out = (
-        load_examples(
-            sources, data_root, recipe.model, lambda done, of, stage=stage: report(stage, done / of, "")
-        )  # type: ignore[misc]
+        load_examples(sources, data_root, recipe, lambda done, of, stage=stage: report(stage, done / of, ""))  # type: ignore[misc]
         for stage, sources in (("Training cases", recipe.data), ("Validation cases", recipe.validation))
     )
     cases = tuple(example.name for example in examples)
@@ -131,7 +129,7 @@ def train(
             minutes=round(seconds / 60, 1),
             hardware=describe_hardware(accelerator.device),
             validation_dice=validate(),
-            hepatree_version=hepatree.__version__,
+            hepatree_version=version("hepatree"),
         )
         log.close()
         save_model(
@@ -160,5 +158,5 @@ def _mean_dice(method: Method, examples: Sequence[Example], stride: int, device:
     for example in examples:
         image, target, weight = example.channels.float()[:, None, None]
         maps = predict_tiled(lambda tile: [method.probabilities(tile.to(device))[0].cpu()], image, stride)
-        scores.append(float(soft_dice((maps[0] > 0.5).float(), (target > 0.5).float(), weight)))
+        scores.append(float(soft_dice((maps[0] > 0.5).float(), (target > 0.5).float(), weight > 0)))
     return float(np.mean(scores))

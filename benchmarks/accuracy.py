@@ -1,0 +1,110 @@
+"""Accuracy of the bundled models, through the public pipeline."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+from tables import heading, row, target, totals
+
+import hepatree
+from hepatree.evaluation.metrics import dice, score
+from hepatree.evaluation.table import Evaluation, Row
+from hepatree.geometry import Grid, resample, resample_labels
+from hepatree.io.cases import Case, read_case
+from hepatree.io.masks import read_mask
+from hepatree.phantom.fields import axes_mm, coverage, ellipsoid, paint, random_field
+from hepatree.phantom.generate import Look, make_phantom
+
+
+def vessels(data: Path) -> None:
+    heading(
+        "Vessels on the development cases",
+        *("Case", "Dice", "clDice", "Dice, automatic", "clDice, automatic", "bfloat16 against float32"),
+    )
+    rows, given_rows = [], []
+    for folder in sorted((data / "ircad").iterdir()):
+        case = read_case(folder)
+        region = case.liver.with_data(case.liver.data & read_mask(folder / "liver_no_cava.nii.gz").data)
+        given, automatic = hepatree.segment(case.ct, liver=case.liver), hepatree.segment(case.ct)
+        other = hepatree.segment(
+            case.ct, precision={"float32": "bfloat16"}.get(given.summary.precision, "float32")
+        )
+        agreement = min(
+            dice(automatic.vessels.data, other.vessels.data), dice(automatic.liver.data, other.liver.data)
+        )
+        first, second = (score(result.vessels, case.vessels, region) for result in (given, automatic))
+        given_rows.append(Row(folder.name, None, first))
+        rows.append(100 * np.array([first.dice, first.cldice, second.dice, second.cldice, agreement]))
+        row(folder.name, *rows[-1])
+    totals(rows)
+    mean = np.mean(rows, axis=0)
+    others = Evaluation(given_rows, 1.0).summary()["mean"]
+    print(
+        "\nMeans, liver given: " + ", ".join(f"{name} {value:.3f}" for name, value in others.items()) + "\n"
+    )
+    target("Dice >= 67.5 and clDice >= 73.5", mean[0] >= 67.5 and mean[1] >= 73.5)
+    target("automatic within 2.5 points", (mean[:2] - mean[2:4]).max() <= 2.5)
+    target("precisions agree at Dice >= 98", np.min(rows, axis=0)[4] >= 98)
+
+
+def liver(data: Path) -> None:
+    heading("Liver and Couinaud segments", "Case", "Liver Dice", "Couinaud Dice")
+    rows = []
+    for folder in sorted(data.glob("coarse/ircad-*")):
+        case = read_case(folder)
+        result = hepatree.segment(case.ct)
+        segments = np.mean([dice(result.segments.data == i, case.segments.data == i) for i in range(1, 9)])
+        rows.append(100 * np.array([dice(result.liver.data, case.liver.data), segments]))
+        row(folder.name.removeprefix("ircad-"), *rows[-1])
+    totals(rows)
+    print()
+    target("liver mean >= 94.5", np.mean(rows, axis=0)[0] >= 94.5)
+    target("no liver under 88", np.min(rows, axis=0)[0] >= 88)
+    target("Couinaud mean >= 73", np.mean(rows, axis=0)[1] >= 73)
+
+
+def _fatty(case: Case) -> Case:
+    shift = 10 - np.median(case.ct.data[case.liver.data > 0])
+    share = ndimage.gaussian_filter(case.liver.data.astype(np.float32), 0.5)
+    return replace(case, ct=case.ct.with_data(case.ct.data + shift * share))
+
+
+def _large_tumour(case: Case) -> Case:
+    grid, hu = case.ct.grid, case.ct.data.astype(np.float32)
+    centre = grid.index_to_world(np.argwhere(case.segments.data >= 7).mean(axis=0))
+    share = coverage(ellipsoid(axes_mm(grid), centre, 60), 4) * case.liver.data
+    paint(hu, share, 50 + 12 * random_field(grid, 10, np.random.default_rng(0)))
+    return replace(case, ct=case.ct.with_data(hu))
+
+
+def _thick_slices(case: Case) -> Case:
+    return replace(case, ct=resample(case.ct, Grid.upright(*case.ct.grid.bounds_mm, (2.5, 2.5, 7.5))))
+
+
+def stress(data: Path) -> None:
+    changes = {
+        "Liver at 10 HU": _fatty,
+        "12 cm tumour at 50 HU": _large_tumour,
+        "7.5 mm slices": _thick_slices,
+    }
+    heading("Liver Dice on the same scans, altered", "Change", "Mean", "Least")
+    cases = [read_case(folder) for folder in sorted(data.glob("coarse/ircad-*"))]
+    for name, change in changes.items():
+        found = [resample_labels(hepatree.segment(change(case).ct).liver, case.ct.grid) for case in cases]
+        scores = [100 * dice(mask.data, case.liver.data) for mask, case in zip(found, cases, strict=True)]
+        row(name, np.mean(scores), min(scores))
+
+
+def phantoms(data: Path) -> None:
+    heading(
+        "Fresh phantoms in generated abdomens, mean of three", "Slices", "Liver Dice", "Vessel Dice", "clDice"
+    )
+    for slice_mm in (1, 2.5, 5):
+        rows = []
+        for seed in range(3):
+            case = make_phantom(seed, look=Look(1, slice_mm, 60, 12, 3)).case
+            result = hepatree.segment(case.ct)
+            scores = score(result.vessels, case.vessels, case.liver)
+            rows.append([dice(result.liver.data, case.liver.data), scores.dice, scores.cldice])
+        row(f"{slice_mm} mm", *100 * np.mean(rows, axis=0))

@@ -1,0 +1,47 @@
+"""Print every figure in docs/benchmarks.md. Run it on an otherwise idle machine.
+
+python benchmarks/run.py [--data DIR] [--nnunet-python PYTHON] [PART ...]
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+import accuracy
+import speed
+import torch
+
+import hepatree
+from hepatree.inference.device import describe_hardware
+from hepatree.models.file import bundled_names, open_model
+
+PARTS = {
+    "vessels": accuracy.vessels,
+    "liver": accuracy.liver,
+    "stress": accuracy.stress,
+    "phantoms": accuracy.phantoms,
+    "speed": speed.commands,
+}
+
+if __name__ == "__main__":
+    default_data = os.environ.get("HEPATREE_DATA", Path(__file__).parents[2] / "shared" / "data")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
+    parser.add_argument("--data", type=Path, default=default_data, help="the folder of real scans")
+    parser.add_argument(
+        "--nnunet-python", help="a Python that has nnunetv2; without it, nnU-Net is not timed"
+    )
+    arguments = parser.parse_args()
+    if not (arguments.data / "ircad").is_dir():
+        parser.error(f"{arguments.data} holds no ircad folder; docs/benchmarks.md describes the data")
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+
+    models = ", ".join(f"{name} {open_model(name).sha256[:8]}" for name in bundled_names())
+    print(f"hepatree {hepatree.__version__} ({models}), torch {torch.__version__}")
+    print(describe_hardware(torch.device("cpu")))
+    for part in arguments.parts or PARTS:
+        if part == "speed" and arguments.nnunet_python:
+            speed.against_nnunet(arguments.data, arguments.nnunet_python, speed.commands(arguments.data))
+        else:
+            PARTS[part](arguments.data)

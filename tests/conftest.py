@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import hepatree
+from hepatree.phantom.files import save_phantom
+from hepatree.phantom.generate import Look, make_phantom
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    return make_phantom(7, look=Look(pixel_mm=1.25, slice_mm=2.0, contrast_hu=80, noise_hu=10, lesions=2))
+
+
+@pytest.fixture(scope="session")
+def phantom_folder(phantom, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cases") / "phantom"
+    save_phantom(phantom, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def result(phantom):
+    return hepatree.segment(phantom.case.ct)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("HEPATREE_DATA", ROOT.parent / "shared" / "data"))
+    if not (folder / "ircad").is_dir():
+        pytest.skip("no real CT: set HEPATREE_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cli():
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "hepatree", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+    return run

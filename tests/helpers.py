@@ -1,0 +1,62 @@
+"""Inputs with known answers."""
+
+from itertools import permutations, product
+
+import numpy as np
+import pydicom
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+
+from hepatree.geometry import Grid, Volume
+
+AXIS_ORDERS = list(product(permutations(range(3)), product((1, -1), repeat=3)))
+
+
+def reoriented(volume, order, signs):
+    """The same anatomy with its axes stored in another order."""
+    data, affine = volume.data.transpose(order), volume.grid.affine[:, [*order, 3]].copy()
+    for axis, sign in enumerate(signs):
+        if sign < 0:
+            data = np.flip(data, axis)
+            affine[:, 3] += affine[:, axis] * (data.shape[axis] - 1)
+            affine[:, axis] *= -1
+    return Volume(data, Grid(data.shape, affine))
+
+
+def on_grid(data, spacing=(1, 1, 1)):
+    return Volume(data, Grid(data.shape, np.diag([*spacing, 1.0])))
+
+
+def world_points(grid):
+    return grid.index_to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
+
+
+def small_ct(affine=None, shape=(23, 19, 10)):
+    """Random voxels that pass for Hounsfield units."""
+    if affine is None:
+        affine = np.array([[3.0, 0, 0, -30], [0, 4.0, 0, 12], [0, 0, 2.5, 100], [0, 0, 0, 1]])
+    return Volume(np.random.default_rng(0).integers(-1000, 400, shape).astype(np.int16), Grid(shape, affine))
+
+
+def write_series(volume, folder, edit=None, number=1, uid=None, prefix="image"):
+    """Write CT slices under shuffled names and return their paths in slice order."""
+    folder.mkdir(parents=True, exist_ok=True)
+    affine, spacing, uid = volume.grid.affine, volume.grid.spacing_mm, uid or generate_uid()
+    paths = []
+    for k, name in enumerate(np.random.default_rng(1).permutation(volume.grid.shape[2])):
+        dataset = pydicom.Dataset()
+        dataset.file_meta = pydicom.dataset.FileMetaDataset()
+        dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+        dataset.SOPClassUID, dataset.SOPInstanceUID = CTImageStorage, generate_uid()
+        dataset.Modality, dataset.SeriesInstanceUID, dataset.SeriesNumber = "CT", uid, number
+        dataset.PatientName, dataset.PatientID = "Secret^Name", "SECRET123"
+        dataset.ImagePositionPatient = volume.grid.index_to_world([0, 0, k]).round(5).tolist()
+        dataset.ImageOrientationPatient = (affine[:3, :2] / spacing[:2]).T.ravel().round(8).tolist()
+        dataset.PixelSpacing = spacing[1::-1].round(8).tolist()
+        dataset.RescaleSlope, dataset.RescaleIntercept = 1, -1024
+        pixels = (volume.data[:, :, k].T + 1024).astype(np.uint16)
+        dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
+        if edit:
+            edit(dataset, k)
+        paths.append(folder / f"{prefix}{name}")
+        dataset.save_as(paths[-1], enforce_file_format=True)
+    return paths

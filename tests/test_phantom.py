@@ -1,0 +1,91 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import world_points
+from scipy import ndimage
+
+from hepatree.errors import InputError
+from hepatree.geometry import Grid
+from hepatree.io.cases import read_case
+from hepatree.phantom.generate import HEPATIC, PORTAL, Look, make_phantom
+from hepatree.phantom.layout import values_at
+from hepatree.phantom.lobe import with_long_left_lobe
+from hepatree.phantom.tree import Growth, Tree
+from hepatree.phantom.tubes import tube_depth
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tube_is_a_capsule(seed):
+    rng = np.random.default_rng(seed)
+    grid = Grid.upright([-14] * 3, [14] * 3, rng.uniform(0.4, 2, 3))
+    (start, end), radius = rng.uniform(-12, 12, (2, 3)), rng.uniform(1.5, 5)
+    depth = tube_depth([Tree(np.array([start, end]), np.array([-1, 0]), np.full(2, radius))], grid)
+    along = np.linspace(start, end, 400)
+    exact = radius - np.linalg.norm(world_points(grid)[..., None, :] - along, axis=-1).min(axis=-1)
+    np.testing.assert_allclose(depth[exact > -0.5], exact[exact > -0.5], atol=0.05)
+    assert depth[exact <= -0.5].max() < -0.45
+
+
+def test_radii_follow_murrays_law():
+    tree = Growth(np.zeros(3), np.random.default_rng(0))
+    fork = tree.extend(0, np.array([60.0, 0, 0]))
+    ends = [tree.extend(fork, np.array([120.0, y, 0])) for y in (-40, 0, 40)]
+    radii = tree.finish(6, 2.7).radii_mm
+    assert radii[fork] == pytest.approx(6)
+    assert (radii[ends] ** 2.7).sum() == pytest.approx(6**2.7, rel=1e-3)
+
+
+def test_centrelines_lie_in_their_labels_and_taper(phantom):
+    for label, tree in ((PORTAL, phantom.veins.portal), *((HEPATIC, tree) for tree in phantom.veins.hepatic)):
+        assert (tree.parents < np.arange(len(tree.parents))).all()
+        assert (tree.radii_mm[1:] <= tree.radii_mm[tree.parents[1:]] + 1e-9).all()
+        assert np.mean(values_at(phantom.vein_labels, tree.points_mm[tree.radii_mm > 1.4]) == label) > 0.9
+
+
+def test_the_trees_are_placed_as_in_a_liver(phantom):
+    veins, case = phantom.veins, phantom.case
+    assert 1000 < case.liver.ml < 2200
+    assert 0.02 < (case.vessels.data & case.liver.data).sum() / case.liver.data.sum() < 0.09
+    assert not values_at(case.liver, veins.portal.points_mm[0])
+    assert set(values_at(case.segments, veins.portal.points_mm)) == set(range(9))
+    for tree in veins.hepatic:
+        assert np.linalg.norm(veins.cava.points_mm - tree.points_mm[0], axis=1).min() < veins.cava.radii_mm[0]
+    right, middle, left = (np.median(tree.points_mm[:, 0]) for tree in veins.hepatic[:3])
+    assert right < middle < left
+    assert veins.hepatic[0].points_mm[0, 2] > veins.portal.points_mm[0, 2] + 50
+
+
+def test_the_scan_has_the_contrast_and_noise_asked_for(phantom):
+    case = phantom.case
+    core = ndimage.binary_erosion(phantom.vein_labels.data == PORTAL, iterations=2)
+    assert np.median(case.ct.data[core]) - np.median(case.ct.data[case.liver.data > 0]) == pytest.approx(
+        80, abs=25
+    )
+    outside = case.ct.data[:15, :15].astype(float)
+    assert outside.std() == pytest.approx(10, rel=0.1)
+
+
+def test_a_seed_and_host_give_one_phantom(phantom_folder):
+    host = read_case(phantom_folder)
+    first, again, other = (make_phantom(seed, host, crop=True).case for seed in (1, 1, 2))
+    np.testing.assert_array_equal(first.ct.data, again.ct.data)
+    assert first.vessels.ml != other.vessels.ml
+    assert first.liver.ml == pytest.approx(host.liver.ml, rel=0.02)
+
+
+def test_the_folder_holds_the_centrelines(phantom, phantom_folder):
+    portal = json.loads((phantom_folder / "phantom.json").read_text())["trees"][0]
+    assert portal["vein"] == "portal"
+    np.testing.assert_allclose(portal["points_mm"], phantom.veins.portal.points_mm, atol=1e-3)
+
+
+def test_a_long_lobe_reaches_further_left(phantom):
+    longer = with_long_left_lobe(phantom.case, np.random.default_rng(0))
+    assert longer.liver.trim().grid.bounds_mm[1][0] > phantom.case.liver.trim().grid.bounds_mm[1][0] + 10
+    np.testing.assert_array_equal(longer.segments.data > 0, longer.liver.data > 0)
+
+
+def test_an_impossible_look():
+    with pytest.raises(InputError, match="slice_mm"):
+        Look(1, 0, 50, 10, 0)

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+import hepatree
+from hepatree.errors import InputError, NoLiverError
+from hepatree.evaluation.metrics import dice
+from hepatree.geometry import resample_labels
+from hepatree.io.cases import read_case
+from hepatree.io.scan import read_scan
+
+pytestmark = pytest.mark.realdata
+
+
+def test_ircad_01_from_dicom(real_data):
+    result = hepatree.segment(real_data / "dicom" / "3Dircadb1.1" / "PATIENT_DICOM.zip")
+    case = read_case(real_data / "ircad" / "01")
+    np.testing.assert_array_equal(resample_labels(result.scan.ct, case.ct.grid).data, case.ct.data)
+    liver, vessels = (resample_labels(mask, case.ct.grid).data for mask in (result.liver, result.vessels))
+    assert dice(liver, case.liver.data) > 0.94
+    assert dice(vessels & case.liver.data, case.vessels.data) > 0.55
+
+
+def test_five_millimetre_slices(real_data):
+    summary = hepatree.segment(real_data / "dicom" / "CRLM-CT-1004.zip").summary
+    assert 1000 < summary.liver_ml < 2500
+    assert 0.015 < summary.vessels_in_liver_ml / summary.liver_ml < 0.09
+
+
+def test_a_real_series_of_two_phases(real_data):
+    path = real_data / "dicom" / "HCC_007-two-phases-6-slices.zip"
+    with pytest.raises(InputError, match=r"\.2 \(6 slices.*\.3 \(6 slices") as refusal:
+        read_scan(path)
+    first = str(refusal.value).split("--series: ")[1].split()[0]
+    assert read_scan(path, first).ct.grid.shape == (512, 512, 6)
+
+
+@pytest.mark.parametrize("part", ["chest", "pelvis"])
+def test_a_scan_that_misses_the_liver(real_data, part):
+    case = read_case(real_data / "coarse" / "ircad-19")
+    present = np.flatnonzero(case.liver.data.any(axis=(0, 1)))
+    slices = slice(present[-1] + 3, None) if part == "chest" else slice(0, present[0] - 3)
+    with pytest.raises(NoLiverError):
+        hepatree.segment(case.ct.crop((slice(None), slice(None), slices)))

@@ -1,0 +1,139 @@
+"""The bundled models and the pipeline, on a phantom that neither model was trained on."""
+
+import json
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from helpers import AXIS_ORDERS, reoriented, write_series
+from PIL import Image
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+import hepatree
+from hepatree.errors import InputError, NoLiverError
+from hepatree.evaluation.metrics import dice
+from hepatree.geometry import Grid, resample, resample_labels
+from hepatree.inference.device import choose_precision
+from hepatree.inference.predictor import Predictor
+from hepatree.inference.prepare import prepare
+from hepatree.models.file import open_model
+from hepatree.pipeline.result import FILES
+
+
+def test_it_finds_the_liver_and_its_vessels(phantom, result):
+    case = phantom.case
+    assert dice(result.liver.data, case.liver.data) > 0.93
+    assert dice(result.vessels.data & case.liver.data, case.vessels.data & case.liver.data) > 0.75
+    assert result.summary.findings == []
+
+
+def test_segments_fill_the_liver_in_their_places(result):
+    np.testing.assert_array_equal(result.segments.data > 0, result.liver.data > 0)
+    assert sum(result.summary.segments_ml.values()) == pytest.approx(result.summary.liver_ml, abs=0.5)
+    left, back, up = np.transpose([np.argwhere(result.segments.data == i).mean(axis=0) for i in range(1, 9)])
+    assert left[2 - 1] > left[4 - 1] > left[8 - 1]
+    assert back[7 - 1] > back[8 - 1]
+    assert up[8 - 1] > up[5 - 1]
+
+
+def test_the_files(result, tmp_path):
+    result.save(tmp_path / "out")
+    assert {path.name for path in (tmp_path / "out").iterdir()} == set(FILES)
+    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    assert summary["models"]["vessels"]["sha256"] == open_model("vessels").sha256
+    for name in ("liver", "vessels"):
+        image = nib.load(tmp_path / "out" / f"{name}.nii.gz")
+        assert image.get_data_dtype() == np.uint8
+        np.testing.assert_allclose(image.affine, result.liver.grid.ras_affine)
+        assert summary[f"{name}_ml"] == pytest.approx(image.get_fdata().sum() * 1.25**2 * 2 / 1000, abs=0.06)
+    red, green, _ = np.asarray(Image.open(tmp_path / "out" / "preview.png"), int).T
+    assert np.count_nonzero(red - green > 100) > 5000
+
+
+@pytest.mark.parametrize("order", [AXIS_ORDERS[6], AXIS_ORDERS[37]])
+def test_axis_order_changes_nothing(phantom, result, order):
+    ct = reoriented(phantom.case.ct, *order)
+    other = hepatree.segment(nib.Nifti1Image(ct.data, ct.grid.ras_affine))
+    assert other.vessels.grid.same_as(ct.grid)
+    for name in ("liver", "vessels", "segments"):
+        mask, expected = getattr(other, name).reorder_like(result.liver.grid).data, getattr(result, name).data
+        assert np.mean((mask == expected)[(mask | expected) > 0]) > 0.99
+
+
+def test_dicom_gives_the_same_masks_and_leaks_no_name(phantom, result, tmp_path, capfd):
+    write_series(phantom.case.ct, tmp_path / "Secret Name")
+    other = hepatree.segment(tmp_path / "Secret Name")
+    np.testing.assert_array_equal(other.vessels.data, result.vessels.data)
+    assert "secret" not in other.summary.model_dump_json().lower()
+    assert capfd.readouterr() == ("", "")
+
+
+def test_an_oblique_scan_gives_the_same_anatomy(phantom, result):
+    grid = phantom.case.ct.grid
+    turn = np.eye(4)
+    turn[:3, :3] = Rotation.from_euler("xz", [10, 15], degrees=True).as_matrix()
+    other = hepatree.segment(resample(phantom.case.ct, Grid(grid.shape, turn @ grid.affine), antialias=False))
+    assert dice(resample_labels(other.liver, grid).data, result.liver.data) > 0.96
+    assert dice(resample_labels(other.vessels, grid).data, result.vessels.data) > 0.78
+
+
+def test_bfloat16_agrees_with_float32(phantom, result):
+    precision = "float32" if result.summary.precision == "bfloat16" else "bfloat16"
+    other = hepatree.segment(phantom.case.ct, precision=precision)
+    assert dice(other.liver.data, result.liver.data) >= 0.98
+    assert dice(other.vessels.data, result.vessels.data) >= 0.98
+
+
+def test_bfloat16_is_not_chosen_without_its_instructions(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    assert choose_precision(torch.device("cpu")) == torch.float32
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_cuda_agrees_with_the_cpu(phantom, result):
+    assert result.summary.device == "cuda"
+    assert dice(hepatree.segment(phantom.case.ct, device="cpu").vessels.data, result.vessels.data) >= 0.98
+
+
+@pytest.mark.parametrize("name", ["liver", "vessels"])
+def test_tiles_agree_with_one_pass(phantom, name):
+    file = open_model(name)
+    predictor = Predictor(file.load(), file.info.spec, torch.device("cpu"), torch.float32)
+    image = prepare(phantom.case.ct, file.info.spec, phantom.case.liver)
+    whole, tiled = (predictor(image, voxels).mask.data for voxels in (10**9, image.data.size * 3 // 4))
+    assert not np.array_equal(whole, tiled)
+    assert dice(whole > 0.5, tiled > 0.5) > 0.99
+
+
+def test_a_tight_mask_clips_no_vessels(phantom):
+    case = phantom.case
+    depth = ndimage.distance_transform_edt(case.liver.data, case.liver.grid.spacing_mm)
+    exact, tight = (hepatree.segment(case.ct, liver=case.liver.with_data(depth > mm)) for mm in (0, 2.1))
+    np.testing.assert_array_equal(exact.liver.data, case.liver.data)
+    rim = (exact.vessels.data & case.vessels.data & case.liver.data & ~tight.liver.data) > 0
+    assert rim.sum() > 200
+    assert tight.vessels.data[rim].mean() > 0.95
+
+
+def test_a_cut_liver_is_measured_and_marked(phantom):
+    ct = phantom.case.ct
+    middle = int(np.argwhere(phantom.case.liver.data)[:, 2].mean())
+    summary = hepatree.segment(ct.crop((slice(None), slice(None), slice(middle, None)))).summary
+    assert not summary.liver_complete
+    assert summary.liver_ml == pytest.approx(phantom.case.liver.data[..., middle:].sum() * 3.125e-3, rel=0.12)
+
+
+def test_a_mirrored_mask_is_doubted(phantom):
+    liver = phantom.case.liver
+    summary = hepatree.segment(phantom.case.ct, liver=liver.with_data(liver.data | liver.data[::-1])).summary
+    assert [finding.code for finding in summary.findings] == ["liver_not_recognised"]
+
+
+def test_no_liver_and_an_empty_mask_are_errors(phantom):
+    ct = phantom.case.ct
+    with pytest.raises(NoLiverError):
+        hepatree.segment(ct.crop((slice(None), slice(None), slice(0, 22))))
+    with pytest.raises(InputError, match="empty"):
+        hepatree.segment(ct, liver=ct.with_data(np.zeros_like(ct.data)))
