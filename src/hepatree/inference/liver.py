@@ -4,15 +4,21 @@ import numpy as np
 from scipy import ndimage
 
 from hepatree.errors import NoLiverError
-from hepatree.geometry import Grid, Volume, resample, resample_labels
+from hepatree.geometry import Grid, Volume, bounding_box, resample, resample_labels
 
 MIN_LIVER_ML = 100.0
 _EDGE_MM = 8.0
+_SMOOTHING_MM = 1.8
+"""Where the network is unsure, its answer is chequered. This much blur evens that out."""
 _SEGMENT_SPACING_MM = 1.5
 
 
 def liver_mask(probability: Volume, grid: Grid) -> Volume:
     """The one solid piece that the network believes in most, on the part of `grid` round it."""
+    if (likely := probability.data > 0.5).any():
+        probability = probability.crop(probability.grid.grow(bounding_box(likely), 2 * _EDGE_MM))
+    sigma = _SMOOTHING_MM / probability.grid.spacing_mm[::-1]
+    probability = probability.with_data(ndimage.gaussian_filter(probability.data.T, sigma).T)
     pieces, count = ndimage.label(probability.data.T > 0.5)
     belief = np.bincount(pieces[pieces > 0], probability.data.T[pieces > 0], minlength=count + 2)
     piece = probability.with_data((pieces == belief[1:].argmax() + 1).T)

@@ -10,6 +10,8 @@ MARGIN_MM = 3.0
 HILUM_MM = 12.0
 """Clefts that a ball of this radius cannot enter, such as the hilum and the fissures, count as liver."""
 MIN_PIECE_MM3 = 30.0
+MIN_DEPTH_MM = 5.0
+"""Some of a piece must lie this far below the liver's surface."""
 
 _REGION_SPACING_MM = 3.0
 
@@ -32,13 +34,15 @@ def vessel_mask(probability: Volume, liver: Volume) -> Volume:
     """Vessels in and just round the liver, on the liver's grid.
 
     The liver mask bounds them loosely, so that a tight mask clips nothing. A piece stays only if enough of it
-    lies in the liver itself, which removes specks and the vessels of neighbouring organs.
+    lies in the liver itself, and not just under its surface. That removes specks and neighbours.
     """
     found = resample(probability, liver.grid, antialias=False).data > 0.5
-    found &= (resample(depth_in_region(liver), liver.grid).data > -MARGIN_MM) | (liver.data != 0)
+    depth = resample(depth_in_region(liver), liver.grid).data
+    found &= (depth > -MARGIN_MM) | (liver.data != 0)
     pieces, count = ndimage.label(found.T, np.ones((3, 3, 3)))
     labels = pieces[found.T]
     in_liver = np.bincount(labels, liver.data.T[found.T], minlength=count + 1)
+    reaches_in = np.bincount(labels, depth.T[found.T] > MIN_DEPTH_MM, minlength=count + 1) > 0
     kept = np.zeros(pieces.shape, np.uint8)
-    kept[found.T] = (in_liver * liver.grid.voxel_mm3 >= MIN_PIECE_MM3)[labels]
+    kept[found.T] = (reaches_in & (in_liver * liver.grid.voxel_mm3 >= MIN_PIECE_MM3))[labels]
     return liver.with_data(kept.T)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from hepatree.geometry import Grid, Volume, resample
+from hepatree.phantom.fields import axes_mm, random_field
 
 
 def scan(body: Volume, grid: Grid, noise_hu: float, rng: np.random.Generator) -> Volume:
@@ -25,5 +26,15 @@ def scan(body: Volume, grid: Grid, noise_hu: float, rng: np.random.Generator) ->
     streak[0, rows, columns] = rng.uniform(0, 0.6) * (1 - np.abs(steps) / 4)
     streak[0, 3, 3] = 1
     noise = ndimage.convolve(noise, streak).T
+    noise += 0.5 * rng.random() ** 2 * noise.std() * _long_streaks(grid, angle, rng)
     hu += noise * (noise_hu / noise.std())
     return Volume(np.rint(np.clip(hu, -1024, 3071)).astype(np.int16), grid)
+
+
+def _long_streaks(grid: Grid, angle: float, rng: np.random.Generator) -> np.ndarray:
+    """Lines across a slice, as arms and spine cast them. They come and go over a few centimetres."""
+    x, y, _ = axes_mm(grid)
+    across = (y * np.cos(angle) - x * np.sin(angle))[..., 0].T
+    line = ((across - across.min()) / rng.uniform(1.5, 3.5)).astype(int)
+    strengths = rng.standard_normal((grid.shape[2], line.max() + 1), np.float32)
+    return strengths[:, line].T * random_field(grid, 40, rng)

@@ -14,7 +14,7 @@ from torch import Tensor
 from hepatree.errors import InputError
 from hepatree.geometry import Volume, resample, resample_labels
 from hepatree.inference.prepare import prepare
-from hepatree.inference.vessels import MARGIN_MM, depth_in_region
+from hepatree.inference.vessels import depth_in_region
 from hepatree.io.cases import Case, find_cases, read_case
 from hepatree.models.spec import ModelSpec
 from hepatree.phantom.generate import make_phantom
@@ -23,6 +23,8 @@ from hepatree.training.recipe import DataSource, Folders, Recipe
 
 _CENTRES = 4096
 _TRUNK_MM = 9
+_SURROUNDINGS_MM = 10
+"""Ribs, kidney and stomach wall must be learned as background, in case a loose liver mask takes them in."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def to_example(case: Case, recipe: Recipe, chance: float = 1.0) -> Example:
     else:
         target = resample(_required(case, "vessels"), image.grid).data
         if case.labelled_past_liver:
-            known = resample(depth_in_region(case.liver), image.grid).data > -MARGIN_MM - 1
+            known = resample(depth_in_region(case.liver), image.grid).data > -_SURROUNDINGS_MM
         else:
             known = resample(case.liver, image.grid).data > 0.5
     weight = known.astype(np.float32)
