@@ -41,3 +41,10 @@ def test_a_scan_that_misses_the_liver(real_data, part):
     slices = slice(present[-1] + 3, None) if part == "chest" else slice(0, present[0] - 3)
     with pytest.raises(NoLiverError):
         hepatree.segment(case.ct.crop((slice(None), slice(None), slices)))
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_header_that_mirrors_the_patient_gives_no_result(real_data, axis):
+    ct = read_case(real_data / "coarse" / "ircad-19").ct
+    with pytest.raises(NoLiverError):
+        hepatree.segment(ct.with_data(np.flip(ct.data, axis)))

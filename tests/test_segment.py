@@ -137,3 +137,13 @@ def test_no_liver_and_an_empty_mask_are_errors(phantom):
         hepatree.segment(ct.crop((slice(None), slice(None), slice(0, 22))))
     with pytest.raises(InputError, match="empty"):
         hepatree.segment(ct, liver=ct.with_data(np.zeros_like(ct.data)))
+
+
+def test_a_liver_without_contrast_is_never_passed_as_good(phantom):
+    case = phantom.case
+    noise = np.random.default_rng(0).normal(0, 8, case.ct.grid.shape)
+    solid = ndimage.binary_dilation(case.liver.data, iterations=2)
+    with pytest.raises(InputError, match="no vessels"):
+        hepatree.segment(
+            case.ct.with_data(np.where(solid, 58 + noise, case.ct.data.clip(max=50))), liver=case.liver
+        )

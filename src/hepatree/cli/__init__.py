@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -43,6 +44,8 @@ def main() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors get large pages.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would spin beside PyTorch's.
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
+    # Anonymisers often leave UIDs and text that break the standard, in fields that do not matter here.
+    warnings.filterwarnings("ignore", "Invalid value for VR|The value length", module="pydicom")
     try:
         app()
     except (HepatreeError, OSError, MemoryError) as error:

@@ -82,16 +82,20 @@ def _in_cube(mask: Volume, cube: Grid) -> np.ndarray:
 
 
 def _projection(tree: np.ndarray, liver: np.ndarray, axis: int) -> np.ndarray:
-    """The tree, lit by its thickness and dimmed by its distance, in a translucent liver."""
+    """The tree in a translucent liver: thick vessels are pale, far ones dim, and near ones cast shadows."""
 
     def picture(values: np.ndarray) -> np.ndarray:
         small = Image.fromarray(_facing(values, axis).astype(np.float32))
         return np.asarray(small.resize((_PANEL, _PANEL), Image.Resampling.BICUBIC))[..., None].clip(0)
 
     thickness = picture(tree.sum(axis, keepdims=True))
-    distance = (tree > 0.05).argmax(axis, keepdims=True) / tree.shape[axis]
-    nearness = picture(np.where(distance > 0, 1.25 - 0.9 * distance, 0.8))
-    glow = 1 - np.exp(-thickness / 7)
-    colour = (_VESSEL * (0.75 + 0.25 * glow) + glow * [0, 150, 110]) * nearness
+    size = tree.shape[axis]
+    front = (tree > 0.3).argmax(axis, keepdims=True)
+    nearest = sum(np.take_along_axis(tree, (front + i).clip(0, size - 1), axis) for i in range(-1, 5))
+    distance = np.where(front > 0, front, size)
+    shadow = ndimage.gaussian_filter((distance - ndimage.minimum_filter(distance, 3)).clip(0, 12) / 12, 0.5)
+    light = picture((1.35 - distance / size).clip(0.5, 1) * (1 - 0.6 * shadow))
+    glow = (picture(nearest) / 5).clip(0, 1)
+    colour = (_VESSEL * (0.8 + 0.2 * glow) + glow * [0, 110, 85]) * light
     organ = (1 - np.exp(-picture(liver.sum(axis, keepdims=True)) / 25)) * [44, 50, 66]
     return organ + ((thickness - 0.25) / 0.7).clip(0, 1) * (colour - organ)

@@ -7,10 +7,17 @@ from hepatree.errors import NoLiverError
 from hepatree.geometry import Grid, Volume, bounding_box, resample, resample_labels
 
 MIN_LIVER_ML = 100.0
+MIN_CERTAINTY = 0.45
 _EDGE_MM = 8.0
 _SMOOTHING_MM = 1.8
 """Where the network is unsure, its answer is chequered. This much blur evens that out."""
 _SEGMENT_SPACING_MM = 1.5
+
+
+def certainty(probability: Volume) -> float:
+    """Of the voxels that the network takes for possibly liver, the share that it is sure of."""
+    sure, possible = (int(np.count_nonzero(probability.data > level)) for level in (0.9, 0.1))
+    return sure / max(possible, 1)
 
 
 def liver_mask(probability: Volume, grid: Grid) -> Volume:
@@ -26,6 +33,11 @@ def liver_mask(probability: Volume, grid: Grid) -> Volume:
         raise NoLiverError(
             f"No liver found: the best candidate has {piece.ml:.0f} ml, and {MIN_LIVER_ML:.0f} ml are "
             "needed. Check that this is a contrast CT of the abdomen, or give a mask with --liver."
+        )
+    if certainty(probability) < MIN_CERTAINTY:
+        raise NoLiverError(
+            "No liver found: something in the scan resembles one only vaguely. Check that this is a contrast "
+            "CT of the abdomen whose header gives the true orientation, or give a mask with --liver."
         )
     piece = piece.trim(_EDGE_MM)
     values = probability.data[probability.grid.box_covering(piece.grid)]

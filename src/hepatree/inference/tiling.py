@@ -53,8 +53,7 @@ def predict_tiled(
                     along[..., -len(fade) :] *= 1 - fade
             total[_box(spans, factor)] += values
     return [
-        total[_box([(0, n) for n in shape], factor)]
-        for total, factor in zip(totals, factors, strict=True)
+        total[_box([(0, n) for n in shape], factor)] for total, factor in zip(totals, factors, strict=True)
     ]
 
 

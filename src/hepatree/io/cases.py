@@ -8,7 +8,8 @@ import numpy as np
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
 from hepatree.io.masks import read_labels, read_mask
-from hepatree.io.nifti import SUFFIXES, read_nifti
+from hepatree.io.nifti import SUFFIXES
+from hepatree.io.scan import read_scan
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def read_case(folder: Path) -> Case:
     )
     if ct_path is None or liver_path is None:
         raise InputError(f"{folder} is not a case: it needs ct.nii.gz and liver.nii.gz.")
-    ct = read_nifti(ct_path)
+    ct = read_scan(ct_path).ct
     liver = read_mask(liver_path, ct.grid)
     if not liver.data.any():
         raise InputError(f"{liver_path} is empty.")

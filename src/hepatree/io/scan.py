@@ -40,12 +40,13 @@ def read_scan(source: Source, series: str | None = None) -> Scan:
         scan = Scan(ct, series=chosen.id)
     if series is not None and scan.series is None:
         raise InputError("--series chooses among DICOM series, and this input is not DICOM.")
-    _check_extent(scan.ct)
-    check_hounsfield(scan.ct.data)
+    name = "The scan" if isinstance(source, Volume | nib.Nifti1Image) else str(source)
+    _check_extent(scan.ct, name)
+    _check_hounsfield(scan.ct.data, name)
     return scan
 
 
-def check_hounsfield(data: np.ndarray) -> None:
+def _check_hounsfield(data: np.ndarray, name: str) -> None:
     """A CT of a body has fat or air below zero, and little as dense as 1000 HU."""
     low, high = float(data.min()), float(data.max())
     sample = data[::4, ::4, ::2]
@@ -57,14 +58,14 @@ def check_hounsfield(data: np.ndarray) -> None:
         cause = "much of the scan is as dense as bone, as when the rescale intercept is lost"
     else:
         return
-    raise InputError(f"The scan's values are not Hounsfield units: {cause}. Give the CT as it was acquired.")
+    raise InputError(
+        f"{name} holds values that are not Hounsfield units: {cause}. Give the CT as it was acquired."
+    )
 
 
-def _check_extent(ct: Volume) -> None:
+def _check_extent(ct: Volume, name: str) -> None:
     low, high = ct.grid.bounds_mm
     extent = np.sort(high - low)
     if extent[2] > MAX_EXTENT_MM or extent[1] > MAX_EXTENT_MM / 2.5 or extent[2] < _MIN_EXTENT_MM:
         size = " x ".join(f"{side:.4g}" for side in high - low)
-        raise InputError(
-            f"The scan spans {size} mm, which is no abdomen. Check the voxel size in its header."
-        )
+        raise InputError(f"{name} spans {size} mm, which is no abdomen. Check the voxel size in its header.")

@@ -4,9 +4,13 @@ import numpy as np
 
 from hepatree.errors import InputError
 from hepatree.geometry import Grid, Volume, resample_labels
+from hepatree.inference.liver import certainty
 from hepatree.pipeline.summary import Finding
 
 _LIVER_HU = (-60, 300)
+_SURE = 0.68
+_NO_VESSELS, _FEW_VESSELS = 0.001, 0.01
+"""Shares of the liver's volume."""
 _CUT_MM2 = 1000
 """A liver that meets the scan's edge over a larger area is cut off; over a smaller one, it merely touches."""
 
@@ -45,3 +49,22 @@ def unrecognised(liver: Volume, probability: Volume) -> Finding | None:
         code="liver_not_recognised",
         message="Much of the given mask does not look like liver. Check it, and do not trust the segments.",
     )
+
+
+def uncertain(probability: Volume) -> Finding | None:
+    if certainty(probability) >= _SURE:
+        return None
+    return Finding(
+        code="liver_uncertain",
+        message="The liver's outline is uncertain. Check it, and the orientation in the scan's header.",
+    )
+
+
+def few_vessels(vessels_ml: float, liver_ml: float) -> Finding | None:
+    """Next to none is an error."""
+    advice = "Check that this is a contrast CT in the portal-venous phase."
+    if vessels_ml < _NO_VESSELS * liver_ml:
+        raise InputError(f"The liver shows no vessels. {advice}")
+    if vessels_ml < _FEW_VESSELS * liver_ml:
+        return Finding(code="few_vessels", message=f"Few vessels were found. {advice}")
+    return None

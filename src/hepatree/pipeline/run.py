@@ -70,29 +70,29 @@ def segment(
     with timed("liver"):
         organ = find_liver(prepare(ct, find_liver.spec))
         # Everything from here to the result works on the liver's box alone.
-        boxed = (given or liver_mask(organ.mask, ct.grid).uncrop(ct.grid)).trim(HILUM_MM / 2)
+        boxed = (given or liver_mask(organ.mask, ct.grid)).trim(HILUM_MM / 2)
         liver_hu = liver_median_hu(ct, boxed)
         findings.check_liver_density(liver_hu)
         segments = couinaud_segments(organ.parts, boxed)
         cut_off = findings.cut_off(boxed, ct.grid)
-        doubt = findings.unrecognised(boxed, organ.mask) if given else None
+        doubt = findings.unrecognised(boxed, organ.mask) if given else findings.uncertain(organ.mask)
         del organ
 
     with timed("vessels"):
         vessels = vessel_mask(find_vessels(prepare(ct, find_vessels.spec, boxed)).mask, boxed)
-        if not vessels.data.any():
-            raise InputError("The liver shows no vessels. Check that this is a portal-venous contrast CT.")
+        in_liver_ml = boxed.with_data(vessels.data & boxed.data).ml
+        sparse = findings.few_vessels(in_liver_ml, boxed.ml)
 
     summary = Summary(
         hepatree_version=version("hepatree"),
         liver_ml=round(boxed.ml, 1),
         vessels_ml=round(vessels.ml, 1),
-        vessels_in_liver_ml=round(boxed.with_data(vessels.data & boxed.data).ml, 1),
+        vessels_in_liver_ml=round(in_liver_ml, 1),
         segments_ml={i: round(boxed.with_data(segments.data == i).ml, 1) for i in range(1, 9)},
         liver_median_hu=round(liver_hu, 1),
         liver_source="given" if given else "model",
         liver_complete=cut_off is None,
-        findings=[finding for finding in (cut_off, doubt) if finding],
+        findings=[finding for finding in (cut_off, doubt, sparse) if finding],
         scan=ScanFacts(
             shape=ct.grid.shape, spacing_mm=tuple(np.round(ct.grid.spacing_mm, 4)), series=scan.series
         ),

@@ -1,0 +1,34 @@
+"""Files that earlier releases wrote must still open. Add to tests/stored; never change what is there."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from hepatree.models.file import open_model
+from hepatree.pipeline.summary import Summary
+from hepatree.training.recipe import read_recipe
+from hepatree.training.trainer import train
+
+pytestmark = pytest.mark.parametrize(
+    "stored", sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name
+)
+
+
+def test_a_model_runs(stored):
+    (mask,) = open_model(stored / "model.safetensors").load().eval().probabilities(torch.zeros(1, 1, 8, 8, 8))
+    assert mask.shape == (1, 1, 8, 8, 8)
+
+
+def test_a_checkpoint_resumes_with_its_recipe(stored, tmp_path):
+    shutil.copy(stored / "checkpoint.safetensors", tmp_path)
+    heard = []
+    train(read_recipe(stored / "recipe.toml"), tmp_path, stored, report=lambda *news: heard.append(news))
+    assert [note.split(",")[0] for stage, _, note in heard if stage == "Training"] == ["step 3"]
+
+
+def test_a_summary_opens_whole(stored):
+    text = (stored / "summary.json").read_text()
+    assert json.loads(text).items() <= Summary.model_validate_json(text).model_dump(mode="json").items()
