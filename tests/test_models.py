@@ -36,8 +36,13 @@ def test_the_loss_ignores_what_is_unknown():
 @pytest.mark.parametrize("name", bundled_names())
 def test_bundled_weights_come_from_their_recipe_without_ircad(name):
     info = open_model(name).info
-    assert Recipe.model_validate(info.training.recipe) == read_recipe(ROOT / "recipes" / f"{name}.toml")
-    assert all("lits" in case or "generated abdomen" in case for case in info.training.cases)
+    for run in info.training.stages():
+        recipe = Recipe.model_validate(run.recipe)
+        assert recipe.model_dump(exclude="card") in [
+            read_recipe(path).model_dump(exclude="card") for path in (ROOT / "recipes").glob(f"{name}*.toml")
+        ]
+        assert all("lits" in case or "generated abdomen" in case for case in run.cases)
+    assert info.card == read_recipe(ROOT / "recipes" / f"{name}.toml").card
     assert info.card.licence == "CC-BY-SA-4.0"
 
 

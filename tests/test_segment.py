@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from helpers import AXIS_ORDERS, reoriented, write_series
+from helpers import AXIS_ORDERS, reoriented, world_points, write_series
 from PIL import Image
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -14,10 +14,11 @@ from scipy.spatial.transform import Rotation
 import hepatree
 from hepatree.errors import InputError, NoLiverError
 from hepatree.evaluation.metrics import dice
-from hepatree.geometry import Grid, resample, resample_labels
+from hepatree.geometry import Grid, Volume, resample, resample_labels
 from hepatree.inference.device import choose_precision
 from hepatree.inference.predictor import Predictor
 from hepatree.inference.prepare import prepare
+from hepatree.inference.vessels import depth_in_region
 from hepatree.models.file import open_model
 from hepatree.pipeline.result import FILES
 
@@ -105,6 +106,16 @@ def test_tiles_agree_with_one_pass(phantom, name):
     whole, tiled = (predictor(image, voxels).mask.data for voxels in (10**9, image.data.size * 3 // 4))
     assert not np.array_equal(whole, tiled)
     assert dice(whole > 0.5, tiled > 0.5) > 0.99
+
+
+def test_depth_below_the_surface_of_a_ball_whose_cleft_is_closed():
+    grid = Grid.upright([-60] * 3, [60] * 3, 1.5)
+    points = world_points(grid)
+    exact = 50 - np.linalg.norm(points, axis=-1)
+    cleft = (np.abs(points[..., 0]) < 5) & (points[..., 1] > 20)
+    depth = resample(depth_in_region(Volume(((exact > 0) & ~cleft).view(np.uint8), grid)), grid).data
+    assert np.median((depth - exact)[np.abs(exact) < 6]) == pytest.approx(0, abs=1)
+    assert depth[cleft & (exact > 6)].min() > 0
 
 
 def test_a_tight_mask_clips_no_vessels(phantom):

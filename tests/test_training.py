@@ -101,6 +101,16 @@ def test_a_run_is_not_overwritten_or_continued_by_another_recipe(run, phantom_fo
         train(read_recipe(recipe_file(tmp_path, ("batch = 4", "batch = 2"))), tmp_path, phantom_folder.parent)
 
 
+def test_fine_tuning_starts_from_the_given_weights(run, phantom_folder, tmp_path):
+    start = ("steps = 300", f"steps = 1\nstart_from = '{run / 'model.safetensors'}'")
+    recipe = read_recipe(recipe_file(tmp_path, start, ("1e-2", "1e-5")))
+    record = open_model(train(recipe, tmp_path / "a", phantom_folder.parent)).info.training
+    assert [stage.steps for stage in record.stages()] == [300, 1]
+    assert record.validation_dice > 0.5
+    with pytest.raises(InputError, match="must be that of"):
+        train(read_recipe(recipe_file(tmp_path, start, ("[16, 16]", "[8, 8]"))), tmp_path / "b", tmp_path)
+
+
 LIVER = (
     ('task = "vessels"', 'task = "liver"'),
     (
@@ -118,7 +128,9 @@ def test_the_time_budget_ends_a_liver_run(phantom_folder, tmp_path):
 
 
 def test_labels_move_with_the_image(phantom, tmp_path):
-    recipe = read_recipe(recipe_file(tmp_path, ("noise_hu = 5", "warp_mm = 3\nscale = [0.8, 1.25]")))
+    recipe = read_recipe(
+        recipe_file(tmp_path, ("noise_hu = 5", "warp_mm = 3\nstretch = 1.5\nscale = [0.8, 1.25]"))
+    )
     example = to_example(phantom.case, recipe)
     example.channels[0] = example.channels[1]
     batch = draw_batch([example], recipe, np.random.default_rng(0))
@@ -146,8 +158,7 @@ def test_a_recipe_saved_on_windows(tmp_path):
     assert read_recipe(tmp_path / "windows.toml") == read_recipe(recipe_file(tmp_path))
 
 
-def test_training_imports_no_dicom_library():
-    code = (
-        "import sys, hepatree.training.trainer; sys.exit(bool({'pydicom', 'SimpleITK'} & set(sys.modules)))"
-    )
+def test_training_needs_no_dicom_library():
+    code = "import sys; sys.modules.update(pydicom=None, gdcm=None, SimpleITK=None)\n"
+    code += "import hepatree.training.trainer"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

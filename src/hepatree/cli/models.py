@@ -27,13 +27,16 @@ def models(
         return
     console = Console(markup=False, emoji=False, highlight=False)
     for file in files:
-        spec, card, run = file.info.spec, file.info.card, file.info.training
+        spec, card = file.info.spec, file.info.card
         rows = {
             "Finds": card.description or spec.task,
             "Network": ", ".join(f"{key} {value}" for key, value in spec.architecture),
             "Input": ", ".join(f"{key} {value}" for key, value in spec.preprocessing),
             "Data": card.training_data,
-            "Training": f"{len(run.cases)} cases, {run.steps} steps, {run.minutes:g} min on {run.hardware}",
+            "Training": "; then ".join(
+                f"{len(run.cases)} cases, {run.steps} steps, {run.minutes:g} min on {run.hardware}"
+                for run in file.info.training.stages()
+            ),
             "Limits": card.limits,
             "Licence": card.licence,
             "File": f"{file.path.stat().st_size / 1e6:.1f} MB, SHA-256 {file.sha256[:16]}",

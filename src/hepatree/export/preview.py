@@ -91,7 +91,7 @@ def _projection(tree: np.ndarray, liver: np.ndarray, axis: int) -> np.ndarray:
     thickness = picture(tree.sum(axis, keepdims=True))
     size = tree.shape[axis]
     front = (tree > 0.3).argmax(axis, keepdims=True)
-    nearest = sum(np.take_along_axis(tree, (front + i).clip(0, size - 1), axis) for i in range(-1, 5))
+    nearest = np.sum([np.take_along_axis(tree, (front + i).clip(0, size - 1), axis) for i in range(-1, 5)], 0)
     distance = np.where(front > 0, front, size)
     shadow = ndimage.gaussian_filter((distance - ndimage.minimum_filter(distance, 3)).clip(0, 12) / 12, 0.5)
     light = picture((1.35 - distance / size).clip(0.5, 1) * (1 - 0.6 * shadow))

@@ -10,7 +10,7 @@ MARGIN_MM = 3.0
 HILUM_MM = 12.0
 """Clefts that a ball of this radius cannot enter, such as the hilum and the fissures, count as liver."""
 MIN_PIECE_MM3 = 30.0
-MIN_DEPTH_MM = 5.0
+MIN_DEPTH_MM = 6.0
 """Some of a piece must lie this far below the liver's surface."""
 
 _REGION_SPACING_MM = 3.0
@@ -25,8 +25,7 @@ def depth_in_region(liver: Volume) -> Volume:
     share = resample(liver, inner)
     solid = share.with_data(share.data > 0.4).uncrop(grid).data
     grown = ndimage.distance_transform_edt(~solid, _REGION_SPACING_MM) <= HILUM_MM
-    # Distances run between voxel centres, half a voxel further than to the surface.
-    depth = ndimage.distance_transform_edt(grown, _REGION_SPACING_MM) - HILUM_MM - _REGION_SPACING_MM / 2
+    depth = ndimage.distance_transform_edt(grown, _REGION_SPACING_MM) - HILUM_MM
     return Volume(depth.astype(np.float32), grid)
 
 

@@ -97,6 +97,11 @@ class TrainingRecord(Settings):
     hardware: str
     validation_dice: float | None
     hepatree_version: str
+    started_from: "TrainingRecord | None" = None
+
+    def stages(self) -> list["TrainingRecord"]:
+        """Every run behind the weights, from the first."""
+        return [*(self.started_from.stages() if self.started_from else []), self]
 
 
 class ModelInfo(Settings):

@@ -23,7 +23,7 @@ from hepatree.training.recipe import DataSource, Folders, Recipe
 
 _CENTRES = 4096
 _TRUNK_MM = 9
-_SURROUNDINGS_MM = 10
+_SURROUNDINGS_MM = 8.5
 """Ribs, kidney and stomach wall must be learned as background, in case a loose liver mask takes them in."""
 
 
@@ -78,7 +78,7 @@ def to_example(case: Case, recipe: Recipe, chance: float = 1.0) -> Example:
     weight = known.astype(np.float32)
     if spec.task == "vessels":
         filled = ndimage.uniform_filter(target.T, round(_TRUNK_MM / spec.preprocessing.spacing_mm) | 1).T
-        weight *= recipe.training.thin_weight ** (target * (1 - 2 * filled))
+        weight *= (recipe.training.vessel_weight * recipe.training.thin_weight ** (1 - 2 * filled)) ** target
     channels = torch.stack([_tensor(values).half() for values in (image.data, target, weight)])
     anywhere = image.data > image.data.min() + 0.1 * np.ptp(image.data) if spec.task == "liver" else known
     structure = known & (target > 0.5)

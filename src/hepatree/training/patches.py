@@ -67,5 +67,8 @@ def _control_points(shape: np.ndarray, recipe: Recipe, rng: np.random.Generator)
     if changes.mirror:
         sizes *= rng.choice([-1, 1], 3)
     points = (points / sizes) @ Rotation.from_euler("xyz", angles, degrees=True).as_matrix().T
+    if changes.stretch > 1:  # Round tubes become oval, as real veins are.
+        axis = Rotation.random(random_state=rng).apply([1, 0, 0])
+        points += (changes.stretch ** rng.uniform(-1, 1) - 1) * (points @ axis)[..., None] * axis
     warp = rng.random() * changes.warp_mm / recipe.model.preprocessing.spacing_mm
     return points + rng.normal(0, warp, points.shape)

@@ -58,6 +58,7 @@ class Augmentation(Settings):
     rotate_degrees: Annotated[float, Field(ge=0, le=180)] = 0
     mirror: bool = False
     scale: Factors = (1, 1)
+    stretch: Annotated[float, Field(ge=1, le=3)] = 1
     warp_mm: NonNegativeFloat = 0
     contrast: Factors = (1, 1)
     shift_hu: NonNegativeFloat = 0
@@ -70,6 +71,8 @@ class Augmentation(Settings):
 
 
 class Training(Settings):
+    start_from: str | None = None
+    """A bundled model or a model file to fine-tune."""
     steps: PositiveInt
     minutes: PositiveFloat | None = None
     """A time budget. The learning rate reaches zero at whichever of `steps` and `minutes` comes first."""
@@ -78,8 +81,10 @@ class Training(Settings):
     """Voxels along L, P and S."""
     foreground: Share = 0.5
     """The share of patches that are centred near the structure."""
+    vessel_weight: PositiveFloat = 1.0
+    """What a vessel voxel counts for in the loss, against the background's 1."""
     thin_weight: PositiveFloat = 1.0
-    """What a voxel of a thin vessel counts for in the loss. A voxel deep in a trunk counts its inverse."""
+    """A further factor for thin vessels. A voxel deep in a trunk gets its inverse."""
     learning_rate: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 0.01
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.995

@@ -16,7 +16,7 @@ from hepatree.errors import HepatreeError, InputError
 from hepatree.inference.device import choose_device, choose_precision, describe_hardware
 from hepatree.inference.tiling import predict_tiled
 from hepatree.io.atomic import check_writable
-from hepatree.models.file import save_model
+from hepatree.models.file import open_model, save_model
 from hepatree.models.losses import soft_dice
 from hepatree.models.method import Batch, Method
 from hepatree.models.registry import build
@@ -48,6 +48,11 @@ def train(
     checkpoint = folder / CHECKPOINT
     resumed = read_position(checkpoint, recipe) if checkpoint.exists() and not overwrite else None
     settings = recipe.training
+    base = open_model(settings.start_from) if settings.start_from else None
+    if base and base.path.resolve() == (folder / MODEL).resolve():
+        raise InputError(f"The run would replace {base.path}, which it starts from. Choose another folder.")
+    if base and base.info.spec != recipe.model:
+        raise InputError(f"[model] must be that of {settings.start_from}: {base.info.spec.model_dump_json()}")
     wanted = choose_device(device)
     mixed = choose_precision(wanted, settings.precision) == torch.bfloat16
     accelerator = Accelerator(cpu=wanted.type == "cpu")
@@ -59,13 +64,13 @@ def train(
     cases = tuple(example.name for example in examples)
     if resumed and resumed.cases != cases:
         raise InputError(f"{checkpoint} was trained on other cases. Restore them, or pass --overwrite.")
+    torch.manual_seed(settings.seed)
+    network = (base.load() if base else build(recipe.model)).to(accelerator.device)
     if overwrite and accelerator.is_main_process:
         for name in (MODEL, CHECKPOINT):
             (folder / name).unlink(missing_ok=True)
         shutil.rmtree(folder / LOGS, ignore_errors=True)
 
-    torch.manual_seed(settings.seed)
-    network = build(recipe.model).to(accelerator.device)
     average = copy.deepcopy(network).eval().requires_grad_(False)
     optimiser = torch.optim.AdamW(
         network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay
@@ -130,6 +135,7 @@ def train(
             hardware=describe_hardware(accelerator.device),
             validation_dice=validate(),
             hepatree_version=version("hepatree"),
+            started_from=base.info.training if base else None,
         )
         log.close()
         save_model(
