@@ -97,3 +97,11 @@ def test_grids_differ_by_half_a_voxel_but_not_by_rounding():
 def test_a_degenerate_affine_is_refused(bad):
     with pytest.raises(InputError, match="affine"):
         Grid((2, 2, 2), np.diag([1, bad, 1, 1]))
+
+
+@pytest.mark.parametrize("oblique", [False, True])
+def test_contains(oblique):
+    rng = np.random.default_rng(0)
+    small, large = random_grid(rng, (5, 6, 7), oblique), random_grid(rng, (30, 20, 25), oblique)
+    index = np.rint(small.world_to_index(world_points(large)))
+    np.testing.assert_array_equal(small.contains(large), ((index >= 0) & (index < small.shape)).all(axis=-1))

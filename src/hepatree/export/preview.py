@@ -28,17 +28,17 @@ def draw_preview(ct: Volume, segments: Volume, vessels: Volume, liver_hu: float,
         reach[axis], at[axis] = 0, low[axis] + share * (high - low)[axis]
         plane = Grid.upright(at - reach, at + reach, side / _PANEL)
         grey = (resample(ct, plane).data - liver_hu + 0.58 * _WINDOW_HU) / _WINDOW_HU
-        pixels = 255 * _facing(grey.clip(0, 1) * _reached(ct, plane), axis)[..., None] * np.ones(3)
-        labels = _facing(resample_labels(segments, plane).data * _reached(segments, plane), axis)
-        tint = np.where(labels != ndimage.minimum_filter(labels, 3), 0.75, 0.1) * (labels > 0)
-        tint = np.where(labels != ndimage.maximum_filter(labels, 3), 0.75, tint) * (labels > 0)
+        pixels = 255 * _facing(grey.clip(0, 1) * ct.grid.contains(plane), axis)[..., None] * np.ones(3)
+        labels = _facing(resample_labels(segments, plane).data * segments.grid.contains(plane), axis)
+        tint = np.where(ndimage.morphological_gradient(labels, 3), 0.75, 0.1) * (labels > 0)
         pixels += tint[..., None] * (_SEGMENTS[labels] - pixels)
-        lumen = _facing(resample(vessels, plane).data * _reached(vessels, plane), axis) > 0.5
+        lumen = _facing(resample(vessels, plane).data * vessels.grid.contains(plane), axis) > 0.5
         tint = np.where(ndimage.binary_erosion(lumen), 0.3, 0.95) * lumen
         return pixels + tint[..., None] * (_VESSEL - pixels)
 
     cube = Grid.upright(centre - side / 2, centre + side / 2, 2 * side / _PANEL)
-    tree, liver = (_in_cube(volume, cube) for volume in (vessels, segments.with_data(segments.data > 0)))
+    tree = _in_cube(vessels, cube)
+    liver = _in_cube(segments.with_data(segments.data > 0), cube.coarsen(2))
     panels = {
         "Axial, upper": overlay(_S, 0.8),
         "Axial, middle": overlay(_S, 0.6),
@@ -71,12 +71,6 @@ def _facing(data: np.ndarray, axis: int) -> np.ndarray:
     return picture[::-1] if axis == _P else picture
 
 
-def _reached(volume: Volume, plane: Grid) -> np.ndarray:
-    index = volume.grid.world_to_index(plane.index_to_world(np.indices(plane.shape).reshape(3, -1).T))
-    inside = (index >= -0.5) & (index <= np.array(volume.grid.shape) - 0.5)
-    return inside.all(axis=1).reshape(plane.shape)
-
-
 def _in_cube(mask: Volume, cube: Grid) -> np.ndarray:
     return resample(mask, cube.crop(cube.box_covering(mask.grid))).uncrop(cube).data
 
@@ -97,5 +91,5 @@ def _projection(tree: np.ndarray, liver: np.ndarray, axis: int) -> np.ndarray:
     light = picture((1.35 - distance / size).clip(0.5, 1) * (1 - 0.6 * shadow))
     glow = (picture(nearest) / 5).clip(0, 1)
     colour = (_VESSEL * (0.8 + 0.2 * glow) + glow * [0, 110, 85]) * light
-    organ = (1 - np.exp(-picture(liver.sum(axis, keepdims=True)) / 25)) * [44, 50, 66]
+    organ = (1 - np.exp(-picture(liver.sum(axis, keepdims=True)) / 12)) * [44, 50, 66]
     return organ + ((thickness - 0.25) / 0.7).clip(0, 1) * (colour - organ)

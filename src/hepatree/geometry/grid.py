@@ -111,6 +111,15 @@ class Grid:
         high = np.clip(np.floor(corners.max(axis=0) + 1e-3), low, last).astype(int).tolist()
         return tuple(slice(a, b + 1) for a, b in zip(low, high, strict=True))
 
+    def contains(self, other: Grid) -> np.ndarray:
+        """For each voxel of the other grid, whether its centre lies within this one."""
+        indices = np.indices(other.shape, sparse=True)
+        inside = np.ones(other.shape, bool)
+        for row, size in zip(other.index_map_to(self), self.shape, strict=False):
+            position = row[3] + sum(step * index for step, index in zip(row, indices, strict=False) if step)
+            inside &= np.abs(position - (size - 1) / 2) <= size / 2
+        return inside
+
     def __str__(self) -> str:
         shape = " x ".join(map(str, self.shape))
         spacing = " x ".join(f"{s:.4g}" for s in self.spacing_mm)
