@@ -7,7 +7,7 @@ from hepatree.errors import NoLiverError
 from hepatree.geometry import Grid, Volume, bounding_box, resample, resample_labels
 
 MIN_LIVER_ML = 100.0
-MIN_CERTAINTY = 0.45
+MIN_CERTAINTY = 0.5
 _EDGE_MM = 8.0
 _SMOOTHING_MM = 1.8
 """Where the network is unsure, its answer is chequered. This much blur evens that out."""
@@ -22,6 +22,7 @@ def certainty(probability: Volume) -> float:
 
 def liver_mask(probability: Volume, grid: Grid) -> Volume:
     """The one solid piece that the network believes in most, on the part of `grid` round it."""
+    is_vague = certainty(probability) < MIN_CERTAINTY
     if (likely := probability.data > 0.5).any():
         probability = probability.crop(probability.grid.grow(bounding_box(likely), 2 * _EDGE_MM))
     sigma = _SMOOTHING_MM / probability.grid.spacing_mm[::-1]
@@ -34,7 +35,7 @@ def liver_mask(probability: Volume, grid: Grid) -> Volume:
             f"No liver found: the best candidate has {piece.ml:.0f} ml, and {MIN_LIVER_ML:.0f} ml are "
             "needed. Check that this is a contrast CT of the abdomen, or give a mask with --liver."
         )
-    if certainty(probability) < MIN_CERTAINTY:
+    if is_vague:
         raise NoLiverError(
             "No liver found: something in the scan resembles one only vaguely. Check that this is a contrast "
             "CT of the abdomen whose header gives the true orientation, or give a mask with --liver."
