@@ -71,6 +71,14 @@ def resample_labels(volume: Volume, grid: Grid) -> Volume:
     return Volume(data.T, grid)
 
 
+def smooth(volume: Volume, sigma_mm: float) -> Volume:
+    """A Gaussian blur."""
+    from scipy import ndimage
+
+    sigma = sigma_mm / volume.grid.spacing_mm[::-1]
+    return volume.with_data(ndimage.gaussian_filter(volume.data.T, sigma, truncate=2.4).T)
+
+
 def _needed_part(volume: Volume, grid: Grid) -> Volume:
     reach_mm = max(grid.spacing_mm.max(), volume.grid.spacing_mm.max())
     return volume.crop(volume.grid.grow(volume.grid.box_covering(grid), reach_mm)).reorder_like(grid)

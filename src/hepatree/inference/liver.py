@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from hepatree.errors import NoLiverError
-from hepatree.geometry import Grid, Volume, bounding_box, resample, resample_labels
+from hepatree.geometry import Grid, Volume, bounding_box, resample, resample_labels, smooth
 
 MIN_LIVER_ML = 100.0
 MIN_CERTAINTY = 0.5
@@ -25,8 +25,7 @@ def liver_mask(probability: Volume, grid: Grid) -> Volume:
     is_vague = certainty(probability) < MIN_CERTAINTY
     if (likely := probability.data > 0.5).any():
         probability = probability.crop(probability.grid.grow(bounding_box(likely), 2 * _EDGE_MM))
-    sigma = _SMOOTHING_MM / probability.grid.spacing_mm[::-1]
-    probability = probability.with_data(ndimage.gaussian_filter(probability.data.T, sigma).T)
+    probability = smooth(probability, _SMOOTHING_MM)
     pieces, count = ndimage.label(probability.data.T > 0.5)
     belief = np.bincount(pieces[pieces > 0], probability.data.T[pieces > 0], minlength=count + 2)
     piece = probability.with_data((pieces == belief[1:].argmax() + 1).T)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from hepatree.geometry import Grid, Volume, resample
+from hepatree.geometry import Grid, Volume, resample, smooth
 
 MARGIN_MM = 3.0
 """How far a vessel is followed past the liver's surface."""
@@ -13,6 +13,8 @@ MIN_PIECE_MM3 = 30.0
 MIN_DEPTH_MM = 6.0
 """Some of a piece must lie this far below the liver's surface."""
 
+_SMOOTHING_MM = 0.6
+"""Rough walls give false spurs on the centreline."""
 _REGION_SPACING_MM = 3.0
 
 
@@ -35,7 +37,7 @@ def vessel_mask(probability: Volume, liver: Volume) -> Volume:
     The liver mask bounds them loosely, so that a tight mask clips nothing. A piece stays only if enough of it
     lies in the liver itself, and not just under its surface. That removes specks and neighbours.
     """
-    found = resample(probability, liver.grid, antialias=False).data > 0.5
+    found = resample(smooth(probability, _SMOOTHING_MM), liver.grid, antialias=False).data > 0.5
     depth = resample(depth_in_region(liver), liver.grid).data
     found &= (depth > -MARGIN_MM) | (liver.data != 0)
     pieces, count = ndimage.label(found.T, np.ones((3, 3, 3)))
