@@ -59,9 +59,10 @@ def recipe_file(folder, *changes):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory, phantom_folder):
+def run(tmp_path_factory, phantom_folder, cli):
     folder = tmp_path_factory.mktemp("run")
-    train(read_recipe(recipe_file(folder)), folder, phantom_folder.parent)
+    done = cli("train", recipe_file(folder), "-o", folder, "--data", phantom_folder.parent)
+    assert done.returncode == 0, done.stderr
     return folder
 
 
