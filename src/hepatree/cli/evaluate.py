@@ -63,9 +63,9 @@ def print_scores(result: "Evaluation") -> None:
     for heading, _, _ in _COLUMNS.values():
         table.add_column(heading, justify="right", min_width=6)
     lines = result.lines()
-    for i, (case, label, values) in enumerate(
-        lines if len({row.case for row in result.rows}) > 1 else lines[: len(result.rows)]
-    ):
+    if len({row.case for row in result.rows}) == 1:  # One case needs no mean or SD.
+        lines = lines[: len(result.rows)]
+    for i, (case, label, values) in enumerate(lines):
         cells = (
             "-" if (value := values[metric]) is None else f"{factor * value:.{decimals}f}"
             for metric, (_, factor, decimals) in _COLUMNS.items()

@@ -51,8 +51,8 @@ def evaluate(
         if region and not region.data.any():
             raise InputError(f"The region to score in case {case} is empty.")
         for label, chosen in _structures(found, true, labels, case).items():
-            pair = (volume.with_data(np.isin(volume.data, chosen)) for volume in (found, true))
-            rows.append(Row(case, label, score(next(pair), next(pair), region, tolerance_mm)))
+            found_mask, true_mask = (v.with_data(np.isin(v.data, chosen)) for v in (found, true))
+            rows.append(Row(case, label, score(found_mask, true_mask, region, tolerance_mm)))
     # Where some cases have several labels, a case with only label 1 belongs with their label 1.
     if all(row.label in (None, 1) for row in rows):
         rows = [row._replace(label=None) for row in rows]
@@ -68,9 +68,8 @@ def _structures(found: Volume, true: Volume, labels: Sequence[int], case: str) -
         return {None: list(labels)}
     if len(present) > _MAX_LABELS:
         raise InputError(f"Case {case} has {len(present)} labels. Choose the ones to score with --label.")
-    if all(
-        values in (set(), {1}, {255}) for values in (in_found, in_true)
-    ):  # Tools write a plain mask as 1 or as 255.
+    # Tools write a plain mask as 1 or as 255.
+    if all(values in (set(), {1}, {255}) for values in (in_found, in_true)):
         return {1: present}
     return {label: [label] for label in present}
 
@@ -78,7 +77,7 @@ def _structures(found: Volume, true: Volume, labels: Sequence[int], case: str) -
 def _pair(prediction: Path, reference: Path, name: str) -> dict[str, tuple[Path, Path]]:
     found, true = _masks_in(prediction, name), _masks_in(reference, name)
     if all(path.is_file() or find_volume(path, name) for path in (prediction, reference)):
-        return {case: (*found.values(), path) for case, path in true.items()}  # type: ignore[misc]
+        found = dict(zip(true, found.values(), strict=True))  # One mask on each side: names need not match.
     if missing := [case for case in true if case not in found]:
         raise InputError(f"{prediction} has no prediction for {', '.join(missing)}.")
     return {case: (found[case], path) for case, path in true.items()}
@@ -93,10 +92,12 @@ def _masks_in(path: Path, name: str) -> dict[str, Path]:
         return {path.resolve().name: single}
     masks: dict[str, Path] = {}
     for entry in sorted(entry for entry in path.iterdir() if not entry.name.startswith(".")):
-        if mask := find_volume(entry, name) if entry.is_dir() else is_nifti(entry) and entry:
-            if stem(entry) in masks:
-                raise InputError(f"{path} holds case {stem(entry)} twice. Remove one.")
-            masks[stem(entry)] = mask
+        mask = find_volume(entry, name) if entry.is_dir() else entry
+        if mask is None or not is_nifti(mask):
+            continue
+        if stem(entry) in masks:
+            raise InputError(f"{path} holds case {stem(entry)} twice. Remove one.")
+        masks[stem(entry)] = mask
     if not masks:
         raise InputError(f"{path} holds neither NIfTI masks nor case folders with {name}.nii.gz.")
     return masks

@@ -67,7 +67,9 @@ def to_example(case: Case, recipe: Recipe, chance: float = 1.0) -> Example:
     parts = None
     if spec.task == "liver":
         target = resample(case.liver, image.grid).data
-        known = np.ones_like(target, bool)
+        weight = np.ones_like(target)
+        structure = target > 0.5
+        anywhere = image.data > image.data.min() + 0.1 * np.ptp(image.data)
         parts = _tensor(resample_labels(_required(case, "segments"), image.grid).data)
     else:
         target = resample(_required(case, "vessels"), image.grid).data
@@ -75,13 +77,11 @@ def to_example(case: Case, recipe: Recipe, chance: float = 1.0) -> Example:
             known = resample(depth_in_region(case.liver), image.grid).data > -_SURROUNDINGS_MM
         else:
             known = resample(case.liver, image.grid).data > 0.5
-    weight = known.astype(np.float32)
-    if spec.task == "vessels":
+        structure, anywhere = known & (target > 0.5), known
+        weight = known.astype(np.float32)
         filled = ndimage.uniform_filter(target.T, round(_TRUNK_MM / spec.preprocessing.spacing_mm) | 1).T
         weight *= (recipe.training.vessel_weight * recipe.training.thin_weight ** (1 - 2 * filled)) ** target
     channels = torch.stack([_tensor(values).half() for values in (image.data, target, weight)])
-    anywhere = image.data > image.data.min() + 0.1 * np.ptp(image.data) if spec.task == "liver" else known
-    structure = known & (target > 0.5)
     if not structure.any() or not anywhere.any():
         raise InputError(f"Case {case.name} shows no {spec.task} to learn from.")
     return Example(case.name, channels, parts, _some_voxels(structure), _some_voxels(anywhere), chance)

@@ -30,9 +30,8 @@ def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> t
     centre = rng.choice(example.structure_voxels if near_structure else example.any_voxels)
     centre = centre + rng.uniform(-0.25, 0.25, 3) * shape
     first, last = np.percentile(example.any_voxels, [0.5, 99.5], axis=0)
-    reach = np.minimum(
-        0.35 * shape, (last - first) / 2
-    )  # Little of a patch is spent where nothing is learned.
+    # Little of a patch is spent where nothing is learned.
+    reach = np.minimum(0.35 * shape, (last - first) / 2)
     centre = np.clip(centre, first + reach, last - reach)
 
     # The map is computed at a few control points and interpolated, which is quick and lets it bend.
