@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import hepatree
-from hepatree.cli import evaluate, models, phantom, segment, train
+from hepatree.cli import attention, compare, evaluate, models, phantom, segment, train
 from hepatree.errors import HepatreeError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,6 +20,8 @@ for command in (
     phantom.phantom,
     phantom.demo,
     train.train,
+    compare.compare,
+    attention.attention,
 ):
     app.command()(command)
 

@@ -4,23 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hepatree.cli.options import Overwrite
+from hepatree.cli.tables import COLUMNS, cell, print_table
 
 if TYPE_CHECKING:
     from hepatree.evaluation.table import Evaluation
-
-# Each metric's heading, factor and decimals.
-_COLUMNS = {
-    "dice": ("Dice", 100, 1),
-    "cldice": ("clDice", 100, 1),
-    "sensitivity": ("Sens", 100, 1),
-    "precision": ("Prec", 100, 1),
-    "specificity": ("Spec", 100, 2),
-    "con": ("Con", 1, 2),
-    "surface_dice": ("Surf", 100, 1),
-    "hd95_mm": ("HD95", 1, 1),
-    "branches_detected": ("Branch", 100, 1),
-    "length_detected": ("Length", 100, 1),
-}
 
 
 def evaluate(
@@ -53,24 +40,12 @@ def evaluate(
 
 
 def print_scores(result: "Evaluation") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    table = Table(
-        "Case", box=box.SIMPLE_HEAD, padding=0, caption="Percent, except Con (a ratio) and HD95 (mm)"
-    )
-    for heading, _, _ in _COLUMNS.values():
-        table.add_column(heading, justify="right", min_width=6)
     lines = result.lines()
     if len({row.case for row in result.rows}) == 1:  # One case needs no mean or SD.
         lines = lines[: len(result.rows)]
-    for i, (case, label, values) in enumerate(lines):
-        cells = (
-            "-" if (value := values[metric]) is None else f"{factor * value:.{decimals}f}"
-            for metric, (_, factor, decimals) in _COLUMNS.items()
-        )
-        style = "bold" if i >= len(result.rows) else None
-        table.add_row(case if label is None else f"{case} label {label}", *cells, style=style)
-    # Wide enough that no name or number is ever cut short.
-    Console(markup=False, emoji=False, width=400).print(table)
+    rows = [
+        [case if label is None else f"{case} label {label}", *(cell(values, metric) for metric in COLUMNS)]
+        for case, label, values in lines
+    ]
+    headings = ["Case", *(heading for heading, _, _ in COLUMNS.values())]
+    print_table(headings, rows, "Percent, except Con (a ratio) and HD95 (mm)", len(lines) - len(result.rows))

@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,9 +17,9 @@ def models(
     from rich.console import Console
     from rich.table import Table
 
-    from hepatree.models.file import bundled_names, open_model
+    from hepatree.models.file import model_names, open_model
 
-    files = [open_model(each) for each in ([name] if name else bundled_names())]
+    files = [open_model(each) for each in ([name] if name else model_names())]
     if json:
         typer.echo(
             dumps([{"sha256": file.sha256, **file.info.model_dump(mode="json")} for file in files], indent=2)
@@ -30,18 +30,26 @@ def models(
         spec, card = file.info.spec, file.info.card
         rows = {
             "Finds": card.description or spec.task,
-            "Network": ", ".join(f"{key} {value}" for key, value in spec.architecture),
-            "Input": ", ".join(f"{key} {value}" for key, value in spec.preprocessing),
+            "Network": _listed(spec.architecture.model_dump()),
+            "Input": _listed(spec.preprocessing.model_dump(exclude_defaults=True)),
             "Data": card.training_data,
             "Training": "; then ".join(
                 f"{len(run.cases)} cases, {run.steps} steps, {run.minutes:g} min on {run.hardware}"
-                for run in file.info.training.stages()
+                for run in file.info.stages()
             ),
             "Limits": card.limits,
             "Licence": card.licence,
-            "File": f"{file.path.stat().st_size / 1e6:.1f} MB, SHA-256 {file.sha256[:16]}",
+            "File": file.path and f"{file.path.stat().st_size / 1e6:.1f} MB, SHA-256 {file.sha256[:16]}",
         }
         table = Table(title=card.name, title_justify="left", title_style="bold", box=None, show_header=False)
         for heading, text in rows.items():
-            table.add_row(heading, " ".join((text or "not stated").split()))
+            if text or file.path:  # A filter has neither file nor training.
+                table.add_row(heading, " ".join((text or "not stated").split()))
         console.print(table, "")
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{key} ({_listed(value)})" if isinstance(value, dict) else f"{key} {value}"
+        for key, value in settings.items()
+    )

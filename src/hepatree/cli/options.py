@@ -1,6 +1,7 @@
 """Options that several subcommands share."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,5 +20,22 @@ class Precision(StrEnum):
     bfloat16 = "bfloat16"
 
 
+class Sampler(StrEnum):
+    ddpm = "ddpm"
+    ddim = "ddim"
+    dpm_solver = "dpm++"
+
+
+ScanArgument = Annotated[
+    Path, typer.Argument(metavar="INPUT", help="A NIfTI file, or a DICOM folder or zip.")
+]
+LiverMask = Annotated[Path | None, typer.Option(help="Your own liver mask, on the scan's grid.")]
+SeriesOption = Annotated[str | None, typer.Option(help="The DICOM series, where there are several.")]
+RunFolder = Annotated[
+    Path | None, typer.Option("--output", "-o", help="The run's folder. Default: runs/ and the file's name.")
+]
+DataOption = Annotated[
+    Path | None, typer.Option(help="Where the recipe's paths start. Default: the folder of the TOML file.")
+]
 DeviceOption = Annotated[Device, typer.Option(help="Where the networks run. auto is CUDA where present.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are already there.")]

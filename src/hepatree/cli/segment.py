@@ -3,19 +3,39 @@ from typing import Annotated
 
 import typer
 
-from hepatree.cli.options import Device, DeviceOption, Overwrite, Precision
+from hepatree.cli.options import (
+    Device,
+    DeviceOption,
+    LiverMask,
+    Overwrite,
+    Precision,
+    Sampler,
+    ScanArgument,
+    SeriesOption,
+)
 from hepatree.errors import OutputError
 
 
+def _diffusion(text: str) -> object:
+    return typer.Option(help=text, rich_help_panel="Diffusion models; the defaults are the model's own")
+
+
 def segment(
-    scan: Annotated[Path, typer.Argument(metavar="INPUT", help="A NIfTI file, or a DICOM folder or zip.")],
+    scan: ScanArgument,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")],
-    liver: Annotated[Path | None, typer.Option(help="Your own liver mask, on the scan's grid.")] = None,
+    liver: LiverMask = None,
     model: Annotated[str, typer.Option(help="The vessel model: a name or a file.")] = "vessels",
     liver_model: Annotated[str, typer.Option(help="The liver model: a name or a file.")] = "liver",
-    series: Annotated[str | None, typer.Option(help="The DICOM series, where there are several.")] = None,
+    series: SeriesOption = None,
     device: DeviceOption = Device.auto,
     precision: Annotated[Precision, typer.Option(help="auto is bfloat16 where native.")] = Precision.auto,
+    sampler: Annotated[Sampler | None, _diffusion("The sampler.")] = None,
+    steps: Annotated[int | None, _diffusion("The steps of each sample.")] = None,
+    samples: Annotated[
+        int | None, _diffusion("The size of the ensemble. From 2 it gives an uncertainty.")
+    ] = None,
+    seed: Annotated[int | None, _diffusion("The seed of the noise.")] = None,
+    edges: Annotated[bool | None, _diffusion("Whether the graph has its edges.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Find the liver, its Couinaud segments and its vessels in a portal-venous CT."""
@@ -28,6 +48,7 @@ def segment(
         if given and given.resolve() in targets:
             raise OutputError(f"The results would replace the input {given}. Choose another folder.")
     check_writable(output, FILES, overwrite)
+    sampling = {"sampler": sampler, "steps": steps, "samples": samples, "seed": seed, "edges": edges}
     result = run.segment(
         scan,
         liver=liver,
@@ -36,6 +57,7 @@ def segment(
         series=series,
         device=device,
         precision=precision,
+        sampling={key: value for key, value in sampling.items() if value is not None},
     )
     result.save(output, overwrite=overwrite)
 

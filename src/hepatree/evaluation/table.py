@@ -41,7 +41,7 @@ class Evaluation:
             name: statistics.fmean(values) if values else None for name, values in columns.items()
         }
         found, true = sum(columns["predicted_components"]), sum(columns["reference_components"])
-        mean["con"] = found / true if true else None
+        mean["con"] = found / true if columns["con"] else None
         return {
             "mean": mean,
             "sd": {

@@ -59,6 +59,16 @@ class Grid:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
     @property
+    def slice_axis(self) -> int:
+        """The axis that runs most nearly along S."""
+        return int(np.abs(self.affine[2, :3] / self.spacing_mm).argmax())
+
+    @property
+    def slice_mm(self) -> float:
+        """The distance along S between axial slices."""
+        return float(abs(self.affine[2, self.slice_axis]))
+
+    @property
     def voxel_mm3(self) -> float:
         return float(abs(np.linalg.det(self.affine)))
 

@@ -7,13 +7,38 @@ from torch import Tensor
 
 from hepatree.geometry import Volume
 from hepatree.inference.tiling import TILE_VOXELS, predict_tiled
+from hepatree.inference.windows import predict_windows
 from hepatree.models.method import Method
 from hepatree.models.spec import ModelSpec
+
+# A CPU is fastest while a batch's features stay in its cache.
+_CPU_BATCH_VOXELS, _GPU_BATCH_VOXELS = 2**17, 2**21
 
 
 class Probabilities(NamedTuple):
     mask: Volume
     parts: list[Volume]
+    variance: Volume | None = None
+    """Among the samples of an ensemble."""
+
+
+@torch.inference_mode()
+def predict(
+    method: Method, spec: ModelSpec, image: Tensor, wanted: Tensor | None, tile_voxels: int = TILE_VOXELS
+) -> list[Tensor]:
+    """The method's maps of a whole (1, 1, D, H, W) image. Voxels that are not `wanted` may be skipped."""
+    like = next(method.parameters(), torch.empty(0))
+    generator = torch.Generator().manual_seed(spec.sampling.seed if spec.sampling else 0)
+
+    def run(part: Tensor) -> list[Tensor]:
+        return [values.cpu() for values in method.probabilities(part.to(like), generator)]
+
+    if (windows := spec.architecture.windows) is None:
+        return predict_tiled(run, image, spec.architecture.stride, tile_voxels)
+    wanted = torch.ones(image.shape[2:], dtype=torch.bool) if wanted is None else wanted
+    return predict_windows(
+        run, image, windows, wanted, _CPU_BATCH_VOXELS if like.is_cpu else _GPU_BATCH_VOXELS
+    )
 
 
 class Predictor:
@@ -24,16 +49,14 @@ class Predictor:
         self.method = method.to(device, dtype)
         self.spec, self.device, self.dtype = spec, device, dtype
 
-    @torch.inference_mode()
-    def __call__(self, image: Volume, tile_voxels: int = TILE_VOXELS) -> Probabilities:
-        """`image` comes from `prepare`."""
-        tensor = torch.from_numpy(image.data.T)[None, None]
-        mask, *rest = predict_tiled(self._predict_tile, tensor, self.spec.architecture.stride, tile_voxels)
-        parts = []
-        if rest:
-            grid = image.grid.coarsen(round(mask.shape[-1] / rest[0].shape[-1]))
-            parts = [Volume(part.numpy().T, grid) for part in rest[0][0]]
-        return Probabilities(image.with_data(mask[0, 0].numpy().T), parts)
-
-    def _predict_tile(self, tile: Tensor) -> list[Tensor]:
-        return [values.cpu() for values in self.method.probabilities(tile.to(self.device, self.dtype))]
+    def __call__(
+        self, image: Volume, wanted: Volume | None = None, tile_voxels: int = TILE_VOXELS
+    ) -> Probabilities:
+        """`image` comes from `prepare`, and `wanted` is a boolean mask on its grid."""
+        tensor, where = torch.from_numpy(image.data.T), torch.from_numpy(wanted.data.T) if wanted else None
+        first, *rest = predict(self.method, self.spec, tensor[None, None], where, tile_voxels)
+        mask = image.with_data(first[0, 0].numpy().T)
+        if not self.spec.parts:
+            return Probabilities(mask, [], image.with_data(rest[0][0, 0].numpy().T) if rest else None)
+        grid = image.grid.coarsen(round(first.shape[-1] / rest[0].shape[-1]))
+        return Probabilities(mask, [Volume(part.numpy().T, grid) for part in rest[0][0]])

@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from hepatree.geometry import Grid, Volume, resample
-from hepatree.models.spec import ModelSpec
-
-CONTEXT_MM = 12.0
-"""How far past the liver's box a vessel model sees."""
+from hepatree.geometry import Grid, Volume, resample, resample_labels
+from hepatree.models.spec import ModelSpec, Preprocessing
 
 
 def liver_median_hu(ct: Volume, liver: Volume) -> float:
@@ -22,14 +19,33 @@ def prepare(ct: Volume, spec: ModelSpec, liver: Volume | None = None) -> Volume:
     zero_hu = settings.zero_hu
     if spec.task == "vessels":
         assert liver is not None
-        liver = liver.trim()
+        tight = liver.trim()
         if zero_hu == "liver":
-            zero_hu = liver_median_hu(ct, liver)
-        liver_low, liver_high = liver.grid.bounds_mm
-        low, high = np.maximum(low, liver_low - CONTEXT_MM), np.minimum(high, liver_high + CONTEXT_MM)
+            zero_hu = liver_median_hu(ct, tight)
+        liver_low, liver_high = tight.grid.bounds_mm
+        low = np.maximum(low, liver_low - settings.context_mm)
+        high = np.minimum(high, liver_high + settings.context_mm)
     assert zero_hu != "liver"
     window = (zero_hu + settings.range_hu[0], zero_hu + settings.range_hu[1])
-    image = resample(ct, Grid.upright(low, high, settings.spacing_mm), clip=window)
+    image = resample(ct, Grid.upright(low, high, _spacing_mm(settings, high - low, ct.grid)), clip=window)
     np.subtract(image.data, zero_hu, out=image.data)
     np.divide(image.data, settings.scale_hu, out=image.data)
+    if settings.standardise:
+        image = image.with_data((image.data - image.data.mean()) / (image.data.std() + np.float32(1e-6)))
+    if settings.liver_only:
+        assert liver is not None
+        image = image.with_data(image.data * inside(liver, image.grid))
     return image
+
+
+def inside(mask: Volume, grid: Grid) -> np.ndarray:
+    """The voxels of `grid` that lie in a mask, which may be cropped."""
+    return (resample_labels(mask, grid).data != 0) & mask.grid.contains(grid)
+
+
+def _spacing_mm(settings: Preprocessing, extent_mm: np.ndarray, scan: Grid) -> np.ndarray:
+    if settings.shape is None:
+        return np.array([settings.spacing_mm, settings.spacing_mm, settings.slice_mm or settings.spacing_mm])
+    spacing = np.full(3, scan.slice_mm)
+    spacing[: len(settings.shape)] = extent_mm[: len(settings.shape)] / settings.shape
+    return spacing

@@ -1,21 +1,47 @@
 """The vessel stage: which of the network's findings belong to the liver."""
 
+from typing import TYPE_CHECKING, NamedTuple
+
 import numpy as np
 from scipy import ndimage
 
-from hepatree.geometry import Grid, Volume, resample, smooth
+from hepatree.geometry import Grid, Volume, bounding_box, resample, smooth
+from hepatree.inference.prepare import prepare
+from hepatree.models.spec import CleanUp
+
+if TYPE_CHECKING:
+    from hepatree.inference.predictor import Predictor
 
 MARGIN_MM = 3.0
 """How far a vessel is followed past the liver's surface."""
 HILUM_MM = 12.0
 """Clefts that a ball of this radius cannot enter, such as the hilum and the fissures, count as liver."""
-MIN_PIECE_MM3 = 30.0
 MIN_DEPTH_MM = 6.0
 """Some of a piece must lie this far below the liver's surface."""
 
-_SMOOTHING_MM = 0.6
-"""Rough walls give false spurs on the centreline."""
 _REGION_SPACING_MM = 3.0
+
+
+class Vessels(NamedTuple):
+    mask: Volume
+    uncertainty: Volume | None
+    """The variance among an ensemble's samples."""
+
+
+def find_vessels(predictor: "Predictor", ct: Volume, liver: Volume) -> Vessels:
+    """On the grid of `liver`, which may be cropped."""
+    spec = predictor.spec
+    image, depth = prepare(ct, spec, liver), depth_in_region(liver)
+    wanted = None
+    if spec.architecture.windows and spec.clean_up.region != "box":
+        wanted = image.with_data(resample(depth, image.grid).data > -MARGIN_MM)
+    found = predictor(image, wanted)
+    depth = resample(depth, liver.grid)
+    uncertainty = None
+    if found.variance:
+        variance = resample(found.variance, liver.grid, antialias=False).data
+        uncertainty = liver.with_data(variance * _region(liver, depth, spec.clean_up))
+    return Vessels(vessel_mask(found.mask, liver, depth, spec.clean_up), uncertainty)
 
 
 def depth_in_region(liver: Volume) -> Volume:
@@ -31,19 +57,32 @@ def depth_in_region(liver: Volume) -> Volume:
     return Volume(depth.astype(np.float32), grid)
 
 
-def vessel_mask(probability: Volume, liver: Volume) -> Volume:
-    """Vessels in and just round the liver, on the liver's grid.
+def vessel_mask(probability: Volume, liver: Volume, depth: Volume, rules: CleanUp) -> Volume:
+    """Vessels on the grid of `liver` and `depth`.
 
-    The liver mask bounds them loosely, so that a tight mask clips nothing. A piece stays only if enough of it
-    lies in the liver itself, and not just under its surface. That removes specks and neighbours.
+    By default the liver mask bounds them loosely, so that a tight mask clips nothing. A piece then stays only
+    if enough of it lies in the liver itself, and not just under its surface. That removes specks and
+    neighbours.
     """
-    found = resample(smooth(probability, _SMOOTHING_MM), liver.grid, antialias=False).data > 0.5
-    depth = resample(depth_in_region(liver), liver.grid).data
-    found &= (depth > -MARGIN_MM) | (liver.data != 0)
-    pieces, count = ndimage.label(found.T, np.ones((3, 3, 3)))
+    found = resample(smooth(probability, rules.smoothing_mm), liver.grid, antialias=False).data > 0.5
+    found &= _region(liver, depth, rules)
+    touching = ndimage.generate_binary_structure(3, 1 if rules.connectivity == 6 else 3)
+    pieces, count = ndimage.label(found.T, touching)
     labels = pieces[found.T]
-    in_liver = np.bincount(labels, liver.data.T[found.T], minlength=count + 1)
-    reaches_in = np.bincount(labels, depth.T[found.T] > MIN_DEPTH_MM, minlength=count + 1) > 0
+    is_loose = rules.region == "near_liver"
+    sizes = np.bincount(labels, liver.data.T[found.T] if is_loose else None, minlength=count + 1)
+    stays = (sizes * liver.grid.voxel_mm3 >= rules.min_mm3) & (sizes > rules.min_share * sizes.max())
+    if is_loose:
+        stays &= np.bincount(labels, depth.data.T[found.T] > MIN_DEPTH_MM, minlength=count + 1) > 0
     kept = np.zeros(pieces.shape, np.uint8)
-    kept[found.T] = (reaches_in & (in_liver * liver.grid.voxel_mm3 >= MIN_PIECE_MM3))[labels]
+    kept[found.T] = stays[labels]
     return liver.with_data(kept.T)
+
+
+def _region(liver: Volume, depth: Volume, rules: CleanUp) -> np.ndarray:
+    region = liver.data != 0
+    if rules.region == "box":
+        region[bounding_box(region)] = True
+    elif rules.region == "near_liver":
+        region |= depth.data > -MARGIN_MM
+    return region

@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -14,6 +15,9 @@ from hepatree.io.limits import MAX_FILES, MAX_UNPACKED_BYTES
 
 class Member(NamedTuple):
     name: str
+    """For messages."""
+    parts: tuple[str, ...]
+    """The folders and zips that lead to it, then its own name."""
     open: Callable[[], IO[bytes]]
 
 
@@ -24,26 +28,50 @@ def members(path: Path) -> Iterator[list[Member]]:
         with reading(path):
             files = list(islice((file for file in path.rglob("*") if file.is_file()), MAX_FILES + 1))
         _check_count(path, len(files))
-        yield [Member(str(file), partial(_open, file)) for file in sorted(files)]
+        yield [_on_disk(file) for file in sorted(files)]
     elif path.suffix.lower() == ".zip":
         with reading(path):
             archive = zipfile.ZipFile(path)
         with archive:
-            entries = [entry for entry in archive.infolist() if not entry.is_dir()]
-            _check_count(path, len(entries))
-            if sum(entry.file_size for entry in entries) > MAX_UNPACKED_BYTES:
-                raise InputError(
-                    f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Zip one series alone."
-                )
-            yield [Member(f"{entry.filename} in {path}", partial(archive.open, entry)) for entry in entries]
+            yield _entries(archive, _on_disk(path))
     else:
-        yield [Member(str(path), partial(_open, path))]
+        yield [_on_disk(path)]
+
+
+@contextmanager
+def zipped_members(member: Member) -> Iterator[list[Member]]:
+    """The files of a zip that may itself lie in one. It is held in memory, since it is read out of order."""
+    with reading(member.name), member.open() as file:
+        archive = zipfile.ZipFile(BytesIO(file.read()))
+    with archive:
+        yield _entries(archive, member)
+
+
+def _entries(archive: zipfile.ZipFile, outer: Member) -> list[Member]:
+    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+    _check_count(outer.name, len(entries))
+    if sum(entry.file_size for entry in entries) > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{outer.name} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Zip one series alone."
+        )
+    return [
+        Member(
+            f"{entry.filename} in {outer.name}",
+            (*outer.parts, *entry.filename.split("/")),
+            partial(archive.open, entry),
+        )
+        for entry in entries
+    ]
+
+
+def _on_disk(path: Path) -> Member:
+    return Member(str(path), path.absolute().parts, partial(_open, path))
 
 
 def _open(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
-def _check_count(path: Path, count: int) -> None:
+def _check_count(path: object, count: int) -> None:
     if count > MAX_FILES:
         raise InputError(f"{path} holds over {MAX_FILES:,} files. Give the folder of one study.")

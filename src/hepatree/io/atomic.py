@@ -30,6 +30,7 @@ def staged(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path
 
     A new folder appears in one rename. In an existing one, other files are left alone, the old results go
     first so that they never mix with the new, and the last name arrives last: it marks a complete set.
+    A name that is not written is only removed, so that no old result passes for a new one.
     """
     check_writable(folder, names, overwrite)
     is_new = not folder.exists()
@@ -37,7 +38,8 @@ def staged(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path
     try:
         stage.mkdir(parents=True)
         yield stage
-        for name in names:
+        written = [name for name in names if (stage / name).exists()]
+        for name in written:
             with (stage / name).open("rb+") as file:
                 os.fsync(file.fileno())
         check_writable(folder, names, overwrite)
@@ -47,7 +49,7 @@ def staged(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path
         if len(names) > 1:
             for name in reversed(names):
                 (folder / name).unlink(missing_ok=True)
-        for name in names:
+        for name in written:
             (stage / name).replace(folder / name)
     except OSError as error:
         raise OutputError(f"Cannot write to {folder}: {error.strerror or error}.") from error

@@ -8,7 +8,7 @@ import numpy as np
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
 from hepatree.io.masks import read_labels, read_mask
-from hepatree.io.nifti import SUFFIXES
+from hepatree.io.nifti import SUFFIXES, is_nifti, stem
 from hepatree.io.scan import read_scan
 
 
@@ -23,10 +23,24 @@ class Case:
     vessels: Volume | None = None
     labelled_past_liver: bool = False
     """Whether `vessels` is also true just outside the liver. Real labels are often cut to it."""
+    labelled: Volume | None = None
+    """Where `vessels` may be learned from and scored, if that is not simply the liver."""
+    sparse: bool = False
+    """Whether only some slices are labelled, so that measures of the tree do not apply."""
 
 
 def find_volume(folder: Path, name: str) -> Path | None:
     return next((path for suffix in SUFFIXES if (path := folder / f"{name}{suffix}").is_file()), None)
+
+
+def list_volumes(folder: Path) -> dict[str, Path]:
+    """The NIfTI files in a folder, by name. Hidden ones, such as macOS leaves, are passed over."""
+    found = {stem(path): path for path in sorted(folder.glob("[!.]*")) if is_nifti(path)}
+    if not found:
+        raise InputError(
+            f"{folder} holds no NIfTI files." if folder.is_dir() else f"There is no folder {folder}."
+        )
+    return found
 
 
 def read_case(folder: Path) -> Case:

@@ -1,5 +1,6 @@
 """Stacking a DICOM series into a volume of Hounsfield units."""
 
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from hepatree.errors import InputError, reading
 from hepatree.geometry import Grid, Volume
-from hepatree.io.archive import members
+from hepatree.io.archive import Member, members
 from hepatree.io.dicom_series import Series, Slice, choose_series
 from hepatree.io.limits import check_voxel_count
 
@@ -20,18 +21,22 @@ _SAME_DIRECTION = 1e-3
 
 
 def read_dicom(path: Path, wanted: str | None = None) -> tuple[Volume, Series]:
-    """Axes are column, row and slice, with slices in order along the normal of their plane."""
     with members(path) as files:
-        series = choose_series(files, path, wanted)
-        grid, slices = _stack(series)
-        check_voxel_count(grid.shape, f"Series {series.id}")
-        data = np.empty(grid.shape[::-1], np.int16)
-        for i, image in enumerate(slices):
-            hu = _read_hu(image)
-            if data.dtype == np.int16 and not np.array_equal(hu.astype(np.int16), hu):
-                data = data.astype(np.float32)
-            data[i] = hu
-    return Volume(data.T, grid), series
+        return read_series(files, path, wanted)
+
+
+def read_series(files: list[Member], source: object, wanted: str | None = None) -> tuple[Volume, Series]:
+    """Axes are column, row and slice. Slices, also those of the series, run along their plane's normal."""
+    series = choose_series(files, source, wanted)
+    grid, slices = _stack(series)
+    check_voxel_count(grid.shape, f"Series {series.id}")
+    data = np.empty(grid.shape[::-1], np.int16)
+    for i, image in enumerate(slices):
+        hu = _read_hu(image)
+        if data.dtype == np.int16 and not np.array_equal(hu.astype(np.int16), hu):
+            data = data.astype(np.float32)
+        data[i] = hu
+    return Volume(data.T, grid), replace(series, slices=slices)
 
 
 def _stack(series: Series) -> tuple[Grid, list[Slice]]:
@@ -68,8 +73,9 @@ def _stack(series: Series) -> tuple[Grid, list[Slice]]:
     return Grid((first.size[1], first.size[0], len(slices)), affine), slices
 
 
-def _read_hu(image: Slice) -> np.ndarray:
-    with reading(image.member.name), image.member.open() as file:
+def read_stored(member: Member) -> tuple[np.ndarray, pydicom.Dataset]:
+    """The pixels before rescaling, and the header."""
+    with reading(member.name), member.open() as file:
         dataset = pydicom.dcmread(BytesIO(file.read()), force=True)
         if "TransferSyntaxUID" not in dataset.file_meta:
             is_implicit = dataset.original_encoding[0]
@@ -77,8 +83,14 @@ def _read_hu(image: Slice) -> np.ndarray:
                 ImplicitVRLittleEndian if is_implicit else ExplicitVRLittleEndian
             )
         if "ModalityLUTSequence" in dataset or dataset.get("SamplesPerPixel", 1) != 1:
-            raise InputError(f"{image.member.name} holds colours or a look-up table, not rescaled CT values.")
-        hu = pixel_array(dataset).astype(np.float32)
+            raise InputError(f"{member.name} holds colours or a look-up table, not rescaled CT values.")
+        return pixel_array(dataset), dataset
+
+
+def _read_hu(image: Slice) -> np.ndarray:
+    pixels, dataset = read_stored(image.member)
+    with reading(image.member.name):
+        hu = pixels.astype(np.float32)
         hu *= float(dataset.get("RescaleSlope") or 1)
         hu += float(dataset.get("RescaleIntercept") or 0)
         return hu.reshape(image.size)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,10 @@ from safetensors import safe_open
 
 from hepatree.errors import InputError, reading
 from hepatree.io.atomic import write_bytes
-from hepatree.models.spec import ModelInfo, Task, explain
+from hepatree.models.architectures import Sampling
+from hepatree.models.filters import FILTERS
+from hepatree.models.settings import explain
+from hepatree.models.spec import ModelInfo, Task
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,7 +30,8 @@ BUNDLED = Path(__file__).parents[1] / "weights"
 
 @dataclass(frozen=True)
 class ModelFile:
-    path: Path
+    path: Path | None
+    """None for a filter, which has no weights."""
     info: ModelInfo
     sha256: str
 
@@ -37,6 +42,8 @@ class ModelFile:
         from hepatree.models.registry import build
 
         method = build(self.info.spec)
+        if self.path is None:
+            return method
         with reading(f"the weights in {self.path}"):
             weights = load_file(self.path)
             method.load_state_dict(weights)
@@ -44,25 +51,56 @@ class ModelFile:
             raise InputError(f"{self.path} is damaged: some of its weights are not finite.")
         return method
 
+    def with_sampling(self, changes: Mapping[str, object]) -> ModelFile:
+        """The same diffusion model, sampled in another way."""
+        if not changes:
+            return self
+        spec = self.info.spec
+        if spec.sampling is None:
+            raise InputError(
+                f"{self.info.card.name} is not a diffusion model, so it takes no {' or '.join(changes)}. "
+                "Use --model gatsegdiff."
+            )
+        try:
+            sampling = Sampling.model_validate({**dict(spec.sampling), **changes})
+        except ValidationError as error:
+            raise InputError(f"Cannot sample that way: {explain(error)}.") from error
+        architecture = spec.architecture.model_copy(update={"sampling": sampling})
+        spec = spec.model_copy(update={"architecture": architecture})
+        return replace(self, info=self.info.model_copy(update={"spec": spec}))
+
 
 def bundled_names() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.safetensors"))
 
 
+def model_names() -> list[str]:
+    """All that `open_model` takes by name."""
+    return [*bundled_names(), *FILTERS]
+
+
 def open_model(name_or_path: str | os.PathLike[str], task: Task | None = None) -> ModelFile:
     """Read and check the description of a bundled model or a file. This does not import PyTorch."""
+    if isinstance(name_or_path, str) and (info := FILTERS.get(name_or_path)):
+        file = ModelFile(None, info, hashlib.sha256(info.spec.model_dump_json().encode()).hexdigest())
+    else:
+        file = _open_file(name_or_path)
+    if task is not None and file.info.spec.task != task:
+        raise InputError(f"{name_or_path} is a model for the {file.info.spec.task}, not for the {task}.")
+    return file
+
+
+def _open_file(name_or_path: str | os.PathLike[str]) -> ModelFile:
     is_bundled = name_or_path in bundled_names()
     path = BUNDLED / f"{name_or_path}.safetensors" if is_bundled else Path(name_or_path)
     if not path.is_file():
         raise InputError(
-            f"There is no model {name_or_path}. Give a model file or one of: {', '.join(bundled_names())}."
+            f"There is no model {name_or_path}. Give a model file or one of: {', '.join(model_names())}."
         )
     try:
         info = ModelInfo.model_validate_json(read_metadata(path, "model", FORMAT_VERSION))
     except ValidationError as error:
         raise InputError(f"{path} has an invalid description: {explain(error)}.") from error
-    if task is not None and info.spec.task != task:
-        raise InputError(f"{name_or_path} is a model for the {info.spec.task}, not for the {task}.")
     return ModelFile(path, info, hashlib.sha256(path.read_bytes()).hexdigest())
 
 

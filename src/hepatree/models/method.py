@@ -6,7 +6,7 @@ Tensors are (batch, channel, S, P, L), normalised as the model's `Preprocessing`
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
 
 class Batch(NamedTuple):
@@ -29,10 +29,11 @@ class Method(nn.Module, ABC):
         """One number to minimise."""
 
     @abstractmethod
-    def probabilities(self, image: Tensor) -> list[Tensor]:
-        """The structure's probability on the image's grid, then, if it has parts, theirs.
+    def probabilities(self, image: Tensor, generator: Generator | None = None) -> list[Tensor]:
+        """The structure's probability on the image's grid, less any slices of context.
 
-        The parts may come on a grid that is coarser by a whole factor.
+        A second map holds its parts' probabilities, on a grid that may be coarser by a whole factor,
+        or else an ensemble's variance. Random numbers come from `generator`, which is on the CPU.
         """
 
     def fuse(self) -> None:

@@ -1,14 +1,22 @@
-"""Methods by name."""
+"""Methods by their settings. Each is imported only when it is built."""
 
-from collections.abc import Callable
+from importlib import import_module
 
+from hepatree.models import architectures
 from hepatree.models.method import Method
 from hepatree.models.spec import ModelSpec
-from hepatree.models.unet import UNet
 
-METHODS: dict[str, Callable[[ModelSpec], Method]] = {"unet": UNet}
+METHODS: dict[type, tuple[str, str]] = {
+    architectures.UNetConfig: ("unet", "UNet"),
+    architectures.GATSegDiffConfig: ("gatsegdiff.method", "GATSegDiff"),
+    architectures.IBIMHAVConfig: ("ibimhav.network", "IBIMHAVNet"),
+    architectures.BaselineConfig: ("baselines", "Baseline"),
+    architectures.VesselnessConfig: ("vesselness", "Vesselness"),
+}
 
 
 def build(spec: ModelSpec) -> Method:
     """The untrained network."""
-    return METHODS[spec.architecture.method](spec)
+    module, name = METHODS[type(spec.architecture)]
+    method = getattr(import_module(f"hepatree.models.{module}"), name)
+    return method(spec.architecture, spec.parts) if spec.parts else method(spec.architecture)

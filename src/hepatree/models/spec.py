@@ -2,79 +2,85 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from hepatree.models.architectures import Architecture, GATSegDiffConfig, Sampling, Side
+from hepatree.models.settings import Settings, Share
 
 COUINAUD_SEGMENTS = 8
 
 Task = Literal["liver", "vessels"]
-
-
-class Settings(BaseModel):
-    """Frozen settings that refuse a key they do not know."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-def explain(error: ValidationError) -> str:
-    """Each fault with the key that holds it, on one line."""
-    return "; ".join(
-        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ").replace("Value error, ", "")
-        for fault in error.errors()
-    )
+Spacing = Annotated[float, Field(ge=0.25, le=10)]
 
 
 class Preprocessing(Settings):
-    """The network sees clip(HU - zero_hu, *range_hu) / scale_hu on an upright, isotropic grid."""
+    """The network sees clip(HU - zero_hu, *range_hu) / scale_hu on an upright grid."""
 
-    spacing_mm: Annotated[float, Field(ge=0.25, le=10)]
+    spacing_mm: Spacing | None = None
+    slice_mm: Spacing | None = None
+    """The spacing along S, where it differs from `spacing_mm`."""
+    shape: Annotated[tuple[Side, ...], Field(min_length=2, max_length=3)] | None = None
+    """In place of a spacing: the voxels that the box is resized to. With two, the slices stay as they are."""
+    context_mm: Annotated[float, Field(ge=0, le=100)] = 12
+    """How far past the liver's box a vessel model sees."""
     zero_hu: float | Literal["liver"]
     """A fixed value, or the liver's median."""
     range_hu: tuple[float, float]
     scale_hu: PositiveFloat
+    standardise: bool = False
+    """Whether the image is then brought to zero mean and unit variance."""
+    liver_only: bool = False
+    """Whether the image and its labels are zero outside the liver."""
 
     @model_validator(mode="after")
-    def _range_rises(self) -> Self:
+    def _fits_together(self) -> Self:
         if self.range_hu[0] >= self.range_hu[1]:
             raise ValueError("range_hu must run from low to high")
+        if (self.spacing_mm is None) == (self.shape is None) or (self.shape and self.slice_mm):
+            raise ValueError("give either spacing_mm, with slice_mm if you like, or shape")
         return self
 
 
-class UNetConfig(Settings):
-    method: Literal["unet"]
-    widths: Annotated[tuple[Annotated[PositiveInt, Field(le=1024)], ...], Field(min_length=2, max_length=6)]
-    """Channels at each level. The first level has half the input's resolution."""
+class CleanUp(Settings):
+    """From a vessel model's probabilities to its mask."""
 
-    @property
-    def stride(self) -> int:
-        return 2 ** len(self.widths)
-
-
-Architecture = UNetConfig
+    smoothing_mm: Annotated[float, Field(ge=0, le=5)] = 0.6
+    """Rough walls give false spurs on the centreline."""
+    region: Literal["near_liver", "liver", "box"] = "near_liver"
+    min_mm3: NonNegativeFloat = 30
+    min_share: Share = 0
+    """Of the largest piece."""
+    connectivity: Literal[6, 26] = 26
 
 
 class ModelSpec(Settings):
     task: Task
     architecture: Architecture
     preprocessing: Preprocessing
+    clean_up: CleanUp = CleanUp()
 
     @model_validator(mode="after")
-    def _liver_is_not_its_own_reference(self) -> Self:
-        if self.task == "liver" and self.preprocessing.zero_hu == "liver":
+    def _suits_the_task(self) -> Self:
+        if self.task == "vessels":
+            return self
+        if self.preprocessing.zero_hu == "liver":
             raise ValueError("a liver model needs a number for zero_hu, since the liver is not yet known")
+        if self.architecture.method != "unet":
+            raise ValueError("a liver model must be a unet")
+        settings = self.preprocessing
+        if settings.shape or settings.slice_mm or settings.liver_only or settings.standardise:
+            raise ValueError("shape, slice_mm, standardise and liver_only are for vessel models")
         return self
 
     @property
     def parts(self) -> int:
         """The classes that the mask is divided into."""
         return COUINAUD_SEGMENTS if self.task == "liver" else 0
+
+    @property
+    def sampling(self) -> Sampling | None:
+        """None unless it is a diffusion model."""
+        return self.architecture.sampling if isinstance(self.architecture, GATSegDiffConfig) else None
 
 
 class Card(Settings):
@@ -109,4 +115,8 @@ class ModelInfo(Settings):
 
     spec: ModelSpec
     card: Card
-    training: TrainingRecord
+    training: TrainingRecord | None
+    """None for a filter, which learns nothing."""
+
+    def stages(self) -> list[TrainingRecord]:
+        return self.training.stages() if self.training else []

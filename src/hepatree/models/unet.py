@@ -7,12 +7,12 @@ the widest feature maps have an eighth of the voxels, which is where a CPU spend
 from itertools import pairwise
 
 import torch
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from hepatree.models.architectures import UNetConfig
 from hepatree.models.losses import mask_loss, parts_loss
 from hepatree.models.method import Batch, Method
-from hepatree.models.spec import ModelSpec
 
 _BLOCK = 8
 _PARTS_WEIGHT = 0.3
@@ -48,10 +48,10 @@ class ConvUnit(nn.Module):
 
 
 class UNet(Method):
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, config: UNetConfig, parts: int = 0) -> None:
         super().__init__()
-        widths = spec.architecture.widths
-        self.parts = spec.parts
+        widths = config.widths
+        self.parts = parts
         self.stem = nn.Sequential(ConvUnit(_BLOCK, widths[0]), ConvUnit(widths[0], widths[0]))
         self.down = nn.ModuleList(
             nn.Sequential(ConvUnit(fine, coarse, 2, 2), ConvUnit(coarse, coarse), ConvUnit(coarse, coarse))
@@ -83,7 +83,7 @@ class UNet(Method):
             loss = loss + _PARTS_WEIGHT * parts_loss(parts, batch.parts[..., ::2, ::2, ::2])
         return loss
 
-    def probabilities(self, image: Tensor) -> list[Tensor]:
+    def probabilities(self, image: Tensor, generator: Generator | None = None) -> list[Tensor]:
         mask, parts = self.logits(image)
         return [mask.sigmoid_(), parts.softmax(dim=1)] if self.parts else [mask.sigmoid_()]
 

@@ -14,8 +14,8 @@ from hepatree.io.nifti import write_nifti
 from hepatree.io.scan import Scan
 from hepatree.pipeline.summary import Summary
 
-_MASKS = ("liver", "segments", "vessels")
-FILES = (*(f"{name}.nii.gz" for name in _MASKS), "preview.png", "summary.json")
+_VOLUMES = ("liver", "segments", "vessels", "uncertainty")
+FILES = (*(f"{name}.nii.gz" for name in _VOLUMES), "preview.png", "summary.json")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Segmentation:
     vessels: Volume = field(repr=False)
     summary: Summary
     scan: Scan = field(repr=False)
+    uncertainty: Volume | None = field(default=None, repr=False)
+    """For an ensemble, the variance of each voxel among its samples: float32, from 0 to 0.25."""
 
     def preview(self) -> Image.Image:
         summary = self.summary
@@ -38,10 +40,11 @@ class Segmentation:
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the masks, `preview.png` and `summary.json`: all of them or none."""
         # Compression releases the interpreter lock, so the masks are written while the preview is drawn.
-        with staged(Path(folder), FILES, overwrite) as stage, ThreadPoolExecutor(len(_MASKS)) as pool:
+        with staged(Path(folder), FILES, overwrite) as stage, ThreadPoolExecutor(len(_VOLUMES)) as pool:
             jobs = [
-                pool.submit(write_nifti, getattr(self, name), stage / f"{name}.nii.gz", self.scan.header)
-                for name in _MASKS
+                pool.submit(write_nifti, volume, stage / f"{name}.nii.gz", self.scan.header)
+                for name in _VOLUMES
+                if (volume := getattr(self, name))
             ]
             self.preview().save(stage / "preview.png", compress_level=1)
             (stage / "summary.json").write_text(

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -13,7 +13,7 @@ from hepatree.errors import InputError
 from hepatree.geometry import Volume
 from hepatree.inference.liver import couinaud_segments, liver_mask
 from hepatree.inference.prepare import liver_median_hu, prepare
-from hepatree.inference.vessels import HILUM_MM, vessel_mask
+from hepatree.inference.vessels import HILUM_MM, find_vessels
 from hepatree.io.masks import Source, read_mask
 from hepatree.io.scan import Scan, read_scan
 from hepatree.models.file import open_model
@@ -31,6 +31,7 @@ def segment(
     series: str | None = None,
     device: str = "auto",
     precision: str = "auto",
+    sampling: Mapping[str, object] | None = None,
 ) -> Segmentation:
     """Find the liver, its Couinaud segments and its vessels in a portal-venous CT.
 
@@ -42,6 +43,7 @@ def segment(
         series: The DICOM series to use where there are several.
         device: auto (CUDA where present), cpu, cuda or mps.
         precision: auto (bfloat16 where the hardware has it), float32 or bfloat16.
+        sampling: For a diffusion model, changes to its sampler, steps, samples, seed or edges.
 
     Raises:
         HepatreeError: With a message that names the cause.
@@ -55,7 +57,10 @@ def segment(
         seconds[stage] = round(time.perf_counter() - started, 3)
 
     with timed("load"), ThreadPoolExecutor(1) as pool:
-        files = {"liver": open_model(liver_model, "liver"), "vessels": open_model(model, "vessels")}
+        files = {
+            "liver": open_model(liver_model, "liver"),
+            "vessels": open_model(model, "vessels").with_sampling(sampling or {}),
+        }
         inputs = pool.submit(_read_inputs, source, liver, series)
         # Importing PyTorch takes about as long as reading a scan, so the two run side by side.
         from hepatree.inference.device import choose_device, choose_precision
@@ -63,7 +68,7 @@ def segment(
 
         where = choose_device(device)
         dtype = choose_precision(where, precision)
-        find_liver, find_vessels = (Predictor(f.load(), f.info.spec, where, dtype) for f in files.values())
+        find_liver, vessel_network = (Predictor(f.load(), f.info.spec, where, dtype) for f in files.values())
         scan, given = inputs.result()
     ct = scan.ct
 
@@ -79,7 +84,7 @@ def segment(
         del organ
 
     with timed("vessels"):
-        vessels = vessel_mask(find_vessels(prepare(ct, find_vessels.spec, boxed)).mask, boxed)
+        vessels, uncertainty = find_vessels(vessel_network, ct, boxed)
         in_liver_ml = boxed.with_data(vessels.data & boxed.data).ml
         sparse = findings.few_vessels(in_liver_ml, boxed.ml)
 
@@ -97,13 +102,13 @@ def segment(
             shape=ct.grid.shape, spacing_mm=tuple(np.round(ct.grid.spacing_mm, 4)), series=scan.series
         ),
         models={task: ModelUsed(name=f.info.card.name, sha256=f.sha256) for task, f in files.items()},
+        sampling=vessel_network.spec.sampling,
         device=where.type,
         precision=str(dtype).removeprefix("torch."),
         seconds=seconds,
     )
-    return Segmentation(
-        boxed.uncrop(ct.grid), segments.uncrop(ct.grid), vessels.uncrop(ct.grid), summary, scan
-    )
+    boxed, segments, vessels = (mask.uncrop(ct.grid) for mask in (boxed, segments, vessels))
+    return Segmentation(boxed, segments, vessels, summary, scan, uncertainty and uncertainty.uncrop(ct.grid))
 
 
 def _read_inputs(source: Source, liver: Source | None, series: str | None) -> tuple[Scan, Volume | None]:

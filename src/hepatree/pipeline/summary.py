@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from hepatree.models.architectures import Sampling
+
 
 class Finding(BaseModel):
     """Something that bears on how far the result can be trusted."""
@@ -36,6 +38,7 @@ class Summary(BaseModel):
     findings: list[Finding]
     scan: ScanFacts
     models: dict[str, ModelUsed]
+    sampling: Sampling | None = None
     device: str
     precision: str
     seconds: dict[str, float]

@@ -10,7 +10,9 @@ from hepatree.training.fields import smooth_field
 from hepatree.training.recipe import Recipe
 
 
-def change_appearance(image: Tensor, target: Tensor, recipe: Recipe, rng: np.random.Generator) -> Tensor:
+def change_appearance(
+    image: Tensor, target: Tensor, spacing_mm: np.ndarray, recipe: Recipe, rng: np.random.Generator
+) -> Tensor:
     """The new image. A mass that dents the liver also changes `target`, in place."""
     changes, settings = recipe.augmentation, recipe.model.preprocessing
     shape = tuple(image.shape)
@@ -27,7 +29,7 @@ def change_appearance(image: Tensor, target: Tensor, recipe: Recipe, rng: np.ran
         offsets = changes.shift_hu * (rng.uniform(-1, 1) + rng.normal(0, 0.4 * rng.random(), (4, 4, 4)))
         hu += free * smooth_field(offsets, shape)
     if rng.random() < changes.thick_slices:
-        count = max(round(shape[0] * settings.spacing_mm / rng.uniform(3, 8)), 2)
+        count = max(round(shape[0] * spacing_mm[0] / rng.uniform(3, 8)), 2)
         planes = hu.reshape(1, 1, shape[0], -1)
         thick = functional.interpolate(planes, (min(count, shape[0]), planes.shape[-1]), mode="area")
         hu = functional.interpolate(thick, planes.shape[2:], mode="bilinear").reshape(shape)

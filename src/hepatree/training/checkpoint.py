@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 
 from hepatree.errors import InputError, reading
 from hepatree.models.file import read_metadata, write_tensors
-from hepatree.models.spec import Settings
+from hepatree.models.settings import Settings
 from hepatree.training.recipe import Recipe
 
 FORMAT_VERSION = 1
@@ -34,6 +35,17 @@ class TrainingState:
     average: nn.Module
     optimiser: torch.optim.Optimizer
 
+    @cached_property
+    def _pairs(self) -> list[tuple[Tensor, Tensor]]:
+        return list(zip(self.average.state_dict().values(), self.network.state_dict().values(), strict=True))
+
+    def update_average(self, decay: float) -> None:
+        for mean, value in self._pairs:
+            if decay and value.is_floating_point():
+                mean.lerp_(value, 1 - decay)
+            else:
+                mean.copy_(value)
+
     def save(self, path: Path, position: Position) -> None:
         groups = {"network": self.network.state_dict(), "average": self.average.state_dict()}
         groups |= {f"optimiser.{i}": state for i, state in self.optimiser.state_dict()["state"].items()}
@@ -50,16 +62,19 @@ class TrainingState:
             self.average.load_state_dict(groups.pop("average"))
             moments: dict[int, Any] = {int(group.partition(".")[2]): state for group, state in groups.items()}
             self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        # The fused optimiser walks memory directly, so each moment must be laid out as its parameter is.
+        for parameter, state in self.optimiser.state.items():
+            for key in ("exp_avg", "exp_avg_sq"):
+                state[key] = torch.empty_like(parameter).copy_(state[key])
 
 
 def read_position(path: Path, recipe: Recipe) -> Position:
     """Where the checkpoint stands. It must come from this recipe; only the card may have changed."""
     with reading(path):
         position = Position.model_validate_json(read_metadata(path, "checkpoint", FORMAT_VERSION))
-    changed = [key for key, value in recipe if key != "card" and value != getattr(position.recipe, key)]
-    if changed:
+    if changed := recipe.difference(position.recipe):
         raise InputError(
-            f"{path} comes from a recipe with other [{changed[0]}] settings. "
+            f"{path} comes from a recipe with other [{changed}] settings. "
             "Choose another folder, or pass --overwrite to start again."
         )
     return position

@@ -16,6 +16,7 @@ def add_disease(hu: Tensor, liver: Tensor, recipe: Recipe, rng: np.random.Genera
     places = torch.nonzero(liver[::2, ::2, ::2] > 0.9).numpy() * 2
     if not len(places):
         return
+    assert settings.spacing_mm is not None
     water, spacing_mm = -float(settings.zero_hu), settings.spacing_mm
     liver_hu = float(hu[tuple(places.T)].median())
 

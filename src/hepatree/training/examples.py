@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +11,17 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from hepatree.datasets.catalogue import list_cases
+from hepatree.datasets.sources import DataSource, Entry, Folders, Phantoms
 from hepatree.errors import InputError
-from hepatree.geometry import Volume, resample, resample_labels
-from hepatree.inference.prepare import prepare
+from hepatree.geometry import Grid, Volume, resample, resample_labels
+from hepatree.inference.prepare import inside, prepare
 from hepatree.inference.vessels import depth_in_region
 from hepatree.io.cases import Case, find_cases, read_case
 from hepatree.models.spec import ModelSpec
 from hepatree.phantom.generate import make_phantom
 from hepatree.phantom.lobe import with_long_left_lobe
-from hepatree.training.recipe import DataSource, Folders, Recipe
+from hepatree.training.recipe import Recipe
 
 _CENTRES = 4096
 _TRUNK_MM = 9
@@ -40,16 +42,35 @@ class Example:
     """Places for the other patches: in the body for a liver model, in the liver for a vessel model."""
     chance: float
     """How likely it is to be drawn, relative to the others."""
+    spacing_mm: np.ndarray
+
+    @cached_property
+    def extent(self) -> np.ndarray:
+        """The first and last voxel, along each axis, of the part that is worth a patch."""
+        return np.percentile(self.any_voxels, [0.5, 99.5], axis=0)
+
+
+def held_out_cases(recipe: Recipe, root: Path) -> list[list[Entry]]:
+    """The test cases of each fold."""
+    if recipe.split is None:
+        return [[]]
+    real = [source for source in recipe.data if not isinstance(source, Phantoms)]
+    entries = [entry for source in real for entry in list_cases(source, root)]
+    folds = recipe.split.held_out([entry.name for entry in entries])
+    return [[entry for entry in entries if entry.name in fold] for fold in folds]
 
 
 def load_examples(
     sources: Sequence[DataSource], root: Path, recipe: Recipe, advance: Callable[[int, int], None]
 ) -> list[Example]:
-    """`advance` hears how many cases are done, and of how many."""
+    """Those that the split does not hold out. `advance` hears how many are done, and of how many."""
+    held_out = held_out_cases(recipe, root)[recipe.split.fold - 1] if recipe.split and sources else []
     jobs = []
     for source in sources:
-        makers = _case_makers(source, root, recipe.model)
+        makers = _case_makers(source, root, recipe.model, held_out)
         jobs += [(make, source.weight / len(makers)) for make in makers]
+    if sources and not jobs:
+        raise InputError("The split holds out every case, and leaves none to train or validate on.")
     examples = []
     pool = ThreadPoolExecutor(torch.get_num_threads())
     try:
@@ -72,37 +93,55 @@ def to_example(case: Case, recipe: Recipe, chance: float = 1.0) -> Example:
         anywhere = image.data > image.data.min() + 0.1 * np.ptp(image.data)
         parts = _tensor(resample_labels(_required(case, "segments"), image.grid).data)
     else:
-        target = resample(_required(case, "vessels"), image.grid).data
-        if case.labelled_past_liver:
-            known = resample(depth_in_region(case.liver), image.grid).data > -_SURROUNDINGS_MM
-        else:
-            known = resample(case.liver, image.grid).data > 0.5
-        structure, anywhere = known & (target > 0.5), known
+        target, known, anywhere = _vessel_labels(case, image.grid, spec.preprocessing.liver_only)
+        structure = known & (target > 0.5)
         weight = known.astype(np.float32)
-        filled = ndimage.uniform_filter(target.T, round(_TRUNK_MM / spec.preprocessing.spacing_mm) | 1).T
+        trunk = [round(_TRUNK_MM / mm) | 1 for mm in image.grid.spacing_mm[::-1]]
+        filled = ndimage.uniform_filter(target.T, trunk).T
         weight *= (recipe.training.vessel_weight * recipe.training.thin_weight ** (1 - 2 * filled)) ** target
     channels = torch.stack([_tensor(values).half() for values in (image.data, target, weight)])
     if not structure.any() or not anywhere.any():
         raise InputError(f"Case {case.name} shows no {spec.task} to learn from.")
-    return Example(case.name, channels, parts, _some_voxels(structure), _some_voxels(anywhere), chance)
+    centres = _some_voxels(structure), _some_voxels(anywhere)
+    return Example(case.name, channels, parts, *centres, chance, image.grid.spacing_mm[::-1])
 
 
-def _case_makers(source: DataSource, root: Path, spec: ModelSpec) -> list[Callable[[], Case]]:
-    if isinstance(source, Folders):
-        folders = find_cases(root, source.path)
-        return [
-            *(partial(read_case, folder) for folder in folders),
-            *(partial(_long_lobed, folders[i % len(folders)], i) for i in range(source.long_lobes)),
-        ]
-    hosts = [folder for pattern in source.hosts for folder in find_cases(root, pattern)]
+def _vessel_labels(case: Case, grid: Grid, liver_only: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The target, where it is known, and where patches are centred."""
+    target = resample(_required(case, "vessels"), grid).data
+    if case.labelled_past_liver:
+        known = resample(depth_in_region(case.liver), grid).data > -_SURROUNDINGS_MM
+    else:
+        known = resample(case.labelled or case.liver, grid).data > 0.5
+    if not liver_only:
+        return target, known, known
+    # The blank round the liver is known to hold nothing, on every slice that is labelled.
+    liver = inside(case.liver, grid)
+    known &= liver
+    return target * liver, known | (~liver & known.any(axis=(0, 1))), known
+
+
+def _case_makers(
+    source: DataSource, root: Path, spec: ModelSpec, held_out: list[Entry]
+) -> list[Callable[[], Case]]:
+    if not isinstance(source, Phantoms):
+        names = {entry.name for entry in held_out}
+        reads = [entry.read for entry in list_cases(source, root) if entry.name not in names]
+        copies = source.long_lobes if isinstance(source, Folders) and reads else 0
+        return [*reads, *(partial(_long_lobed, reads[i % len(reads)], i) for i in range(copies))]
+    # A phantom keeps its host's liver and surroundings, so no test patient may be one.
+    paths = {entry.path.resolve() for entry in held_out}
+    hosts = [
+        host for pattern in source.hosts for host in find_cases(root, pattern) if host.resolve() not in paths
+    ]
     return [
         partial(_simulated, source.seed + i, hosts[i % len(hosts)] if hosts else None, spec.task == "vessels")
         for i in range(source.count)
     ]
 
 
-def _long_lobed(folder: Path, seed: int) -> Case:
-    return with_long_left_lobe(read_case(folder), np.random.default_rng(seed))
+def _long_lobed(read: Callable[[], Case], seed: int) -> Case:
+    return with_long_left_lobe(read(), np.random.default_rng(seed))
 
 
 def _simulated(seed: int, host: Path | None, crop: bool) -> Case:

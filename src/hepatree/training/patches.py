@@ -26,16 +26,9 @@ def draw_batch(examples: Sequence[Example], recipe: Recipe, rng: np.random.Gener
 def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> tuple[Tensor, ...]:
     shape = np.array(recipe.training.patch[::-1])
     size = np.array(example.channels.shape[1:])
-    near_structure = rng.random() < recipe.training.foreground
-    centre = rng.choice(example.structure_voxels if near_structure else example.any_voxels)
-    centre = centre + rng.uniform(-0.25, 0.25, 3) * shape
-    first, last = np.percentile(example.any_voxels, [0.5, 99.5], axis=0)
-    # Little of a patch is spent where nothing is learned.
-    reach = np.minimum(0.35 * shape, (last - first) / 2)
-    centre = np.clip(centre, first + reach, last - reach)
-
     # The map is computed at a few control points and interpolated, which is quick and lets it bend.
-    controls = _control_points(shape, recipe, rng) + centre
+    centre = _centre(example, shape, recipe, rng)
+    controls = _control_points(shape, example.spacing_mm, recipe, rng) + centre
     low = np.clip(np.floor(controls.min(axis=(0, 1, 2))), 0, size - 2).astype(int)
     high = np.clip(np.ceil(controls.max(axis=(0, 1, 2))) + 1, low + 2, size).astype(int)
     box = tuple(slice(a, b) for a, b in zip(low, high, strict=True))
@@ -50,17 +43,41 @@ def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> t
     else:
         source = example.parts[box][None, None].float()
         parts = functional.grid_sample(source, grid, "nearest", align_corners=True)[0, 0].byte()
-    return change_appearance(image, target, recipe, rng), target, weight, parts
+    if recipe.augmentation.changes_values:
+        image = change_appearance(image, target, example.spacing_mm, recipe, rng)
+    return image, target, weight, parts
 
 
-def _control_points(shape: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+def _centre(example: Example, shape: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+    near_structure = rng.random() < recipe.training.foreground
+    voxel = rng.choice(example.structure_voxels if near_structure else example.any_voxels)
+    offset = rng.uniform(-0.25, 0.25, 3) * shape
+    if recipe.augmentation.deforms:
+        # Little of a patch is spent where nothing is learned.
+        first, last = example.extent
+        reach = np.minimum(0.35 * shape, (last - first) / 2)
+        centre = np.clip(voxel + offset, first + reach, last - reach)
+    else:  # A plain crop: whole voxels, and inside the volume where it fits.
+        room = np.maximum(np.array(example.channels.shape[1:]) - shape, 0)
+        centre = np.clip(voxel + np.trunc(offset) - shape // 2, 0, room) + (shape - 1) / 2
+    if most := recipe.augmentation.translate_voxels:
+        centre[1:] += rng.integers(-most, most + 1, 2)
+    return centre
+
+
+def _control_points(
+    shape: np.ndarray, spacing_mm: np.ndarray, recipe: Recipe, rng: np.random.Generator
+) -> np.ndarray:
     """Where a lattice over the patch falls in the example, in voxels from the patch's centre."""
     changes = recipe.augmentation
-    axes = (np.linspace(-(n - 1) / 2, (n - 1) / 2, 5) for n in shape)
-    points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    # Across a few slices, more control points would let the warp fold them over.
+    axes = (np.linspace(-(n - 1) / 2, (n - 1) / 2, 5 if n >= 24 else 2) for n in shape)
+    points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1) * spacing_mm
     # Patients roll about the table's axis more than they tilt, and slices stay roughly axial.
     tilt = min(changes.rotate_degrees / 2, 15)
     angles = rng.uniform(-1, 1, 3) * [changes.rotate_degrees, tilt, tilt]
+    if changes.turns_degrees:
+        angles[0] += rng.choice(changes.turns_degrees)
     low, high = np.log(changes.scale)
     sizes = np.exp(0.6 * rng.uniform(low, high) + 0.4 * rng.uniform(low, high, 3))
     if changes.mirror:
@@ -69,5 +86,4 @@ def _control_points(shape: np.ndarray, recipe: Recipe, rng: np.random.Generator)
     if changes.stretch > 1:  # Round tubes become oval, as real veins are.
         axis = Rotation.random(random_state=rng).apply([1, 0, 0])
         points += (changes.stretch ** rng.uniform(-1, 1) - 1) * (points @ axis)[..., None] * axis
-    warp = rng.random() * changes.warp_mm / recipe.model.preprocessing.spacing_mm
-    return points + rng.normal(0, warp, points.shape)
+    return (points + rng.normal(0, rng.random() * changes.warp_mm, points.shape)) / spacing_mm

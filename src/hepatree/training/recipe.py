@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,8 +15,12 @@ from pydantic import (
     model_validator,
 )
 
+from hepatree.datasets.sources import DataSource, Phantoms
+from hepatree.datasets.splits import Split
 from hepatree.errors import InputError, reading
-from hepatree.models.spec import Card, ModelSpec, Settings, explain
+from hepatree.models.file import open_model
+from hepatree.models.settings import Settings, Share, explain
+from hepatree.models.spec import Card, ModelSpec
 
 
 def _rising(pair: tuple[float, float]) -> tuple[float, float]:
@@ -25,37 +29,16 @@ def _rising(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Factors = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_rising)]
-
-
-class Folders(Settings):
-    """Case folders that a glob matches."""
-
-    kind: Literal["folders"]
-    path: str
-    long_lobes: NonNegativeInt = 0
-    """Further cases, copied from these in turn and given a long left lobe."""
-    weight: PositiveFloat = 1.0
-
-
-class Phantoms(Settings):
-    """Simulated cases: in the real livers that `hosts` match, else in generated abdomens."""
-
-    kind: Literal["phantoms"]
-    count: PositiveInt
-    seed: NonNegativeInt
-    hosts: tuple[str, ...] = ()
-    weight: PositiveFloat = 1.0
-
-
-DataSource = Annotated[Folders | Phantoms, Field(discriminator="kind")]
 
 
 class Augmentation(Settings):
     """Random changes to each patch. The defaults change nothing."""
 
     rotate_degrees: Annotated[float, Field(ge=0, le=180)] = 0
+    turns_degrees: tuple[float, ...] = ()
+    """Exact turns in the axial plane, of which each patch takes one."""
+    translate_voxels: NonNegativeInt = 0
     mirror: bool = False
     scale: Factors = (1, 1)
     stretch: Annotated[float, Field(ge=1, le=3)] = 1
@@ -68,6 +51,15 @@ class Augmentation(Settings):
     fatty_liver: Share = 0
     tumours: Share = 0
     masses: Share = 0
+
+    @property
+    def deforms(self) -> bool:
+        return bool(self.rotate_degrees or self.warp_mm or self.scale != (1, 1) or self.stretch > 1)
+
+    @property
+    def changes_values(self) -> bool:
+        shares = (self.thick_slices, self.narrow_window, self.fatty_liver, self.tumours, self.masses)
+        return bool(self.contrast != (1, 1) or self.shift_hu or self.noise_hu or any(shares))
 
 
 class Training(Settings):
@@ -86,6 +78,9 @@ class Training(Settings):
     thin_weight: PositiveFloat = 1.0
     """A further factor for thin vessels. A voxel deep in a trunk gets its inverse."""
     learning_rate: PositiveFloat = 3e-3
+    schedule: Literal["linear", "constant"] = "linear"
+    clip_gradient: NonNegativeFloat = 5
+    """The greatest norm of a step's gradient; 0 for no limit."""
     weight_decay: NonNegativeFloat = 0.01
     ema: Annotated[float, Field(ge=0, lt=1)] = 0.995
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -100,26 +95,54 @@ class Recipe(Settings):
     model: ModelSpec
     data: Annotated[tuple[DataSource, ...], Field(min_length=1)]
     validation: tuple[DataSource, ...] = ()
+    split: Split | None = None
     augmentation: Augmentation = Augmentation()
     training: Training
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        stride = self.model.architecture.stride
-        if any(side % stride or side < 2 * stride for side in self.training.patch):
-            raise ValueError(f"training.patch must be multiples of {stride}, from {2 * stride} up")
-        changes = self.augmentation
+        if self.model.architecture.method == "vesselness":
+            raise ValueError("the vesselness filter has nothing to learn; use it as the model 'vesselness'")
+        self.model.architecture.check_patch(self.training.patch)
+        if self.split and all(isinstance(source, Phantoms) for source in self.data):
+            raise ValueError("a split needs real cases in [[data]]")
+        changes, settings = self.augmentation, self.model.preprocessing
+        if changes.changes_values and (settings.standardise or settings.liver_only):
+            raise ValueError("augmentation in HU does not go with preprocessing.standardise or liver_only")
         if self.model.task == "liver" and changes.mirror:
             raise ValueError("augmentation.mirror would swap the liver's left and right segments")
         if self.model.task != "liver" and (changes.fatty_liver or changes.tumours or changes.masses):
             raise ValueError("augmentation.fatty_liver, tumours and masses are for liver models")
         return self
 
+    def on_fold(self, fold: int) -> "Recipe":
+        if self.split is None:
+            raise InputError("The recipe has no [split], so it has no folds.")
+        return self.model_copy(update={"split": self.split.model_copy(update={"fold": fold})})
 
-def read_recipe(path: Path) -> Recipe:
+    def difference(self, other: "Recipe") -> str | None:
+        """The first table, apart from the card, in which the two differ."""
+        return next((key for key, value in self if key != "card" and value != getattr(other, key)), None)
+
+
+def read_table(path: Path) -> dict[str, Any]:
     with reading(path):
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+
+
+def to_recipe(table: dict[str, Any], source: object) -> Recipe:
+    """When fine-tuning, [model] may be left out."""
+    base = table["training"].get("start_from") if isinstance(table.get("training"), dict) else None
+    if "model" not in table and isinstance(base, str):
+        table = table | {"model": open_model(base).info.spec}
     try:
         return Recipe.model_validate(table)
     except ValidationError as error:
-        raise InputError(f"{path} is not a valid recipe: {explain(error)}.") from error
+        raise InputError(f"{source} is not a valid recipe: {explain(error)}.") from error
+
+
+def read_recipe(path: Path) -> Recipe:
+    table = read_table(path)
+    if "methods" in table:
+        raise InputError(f"{path} lists several methods. Run it with hepatree compare.")
+    return to_recipe(table, path)

@@ -3,24 +3,25 @@
 import copy
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, PartialState
 from torch.utils.tensorboard import SummaryWriter
 
 from hepatree.errors import HepatreeError, InputError
 from hepatree.inference.device import choose_device, choose_precision, describe_hardware
-from hepatree.inference.tiling import predict_tiled
+from hepatree.inference.predictor import predict
 from hepatree.io.atomic import check_writable
 from hepatree.models.file import open_model, save_model
 from hepatree.models.losses import soft_dice
 from hepatree.models.method import Batch, Method
 from hepatree.models.registry import build
-from hepatree.models.spec import ModelInfo, TrainingRecord
+from hepatree.models.spec import ModelInfo, ModelSpec, TrainingRecord
 from hepatree.training.checkpoint import Position, TrainingState, read_position
 from hepatree.training.examples import Example, load_examples
 from hepatree.training.patches import draw_batch
@@ -32,6 +33,14 @@ Report = Callable[[str, float, str], None]
 """Hears the stage, the share of it that is done, and a note."""
 
 _WARM_UP = 0.02
+
+
+@contextmanager
+def process_group(device: str = "auto") -> Iterator[bool]:
+    """Join the processes that torchrun or accelerate started, if any. Yields whether this is the first."""
+    state = PartialState(cpu=choose_device(device).type == "cpu")
+    yield state.is_main_process
+    state.destroy_process_group()
 
 
 def train(
@@ -49,10 +58,10 @@ def train(
     resumed = read_position(checkpoint, recipe) if checkpoint.exists() and not overwrite else None
     settings = recipe.training
     base = open_model(settings.start_from) if settings.start_from else None
-    if base and base.path.resolve() == (folder / MODEL).resolve():
+    if base and base.path and base.path.resolve() == (folder / MODEL).resolve():
         raise InputError(f"The run would replace {base.path}, which it starts from. Choose another folder.")
     if base and base.info.spec != recipe.model:
-        raise InputError(f"[model] must be that of {settings.start_from}: {base.info.spec.model_dump_json()}")
+        raise InputError(f"[model] must be that of {settings.start_from}. Leave the table out to use it.")
     wanted = choose_device(device)
     mixed = choose_precision(wanted, settings.precision) == torch.bfloat16
     accelerator = Accelerator(cpu=wanted.type == "cpu")
@@ -73,7 +82,7 @@ def train(
 
     average = copy.deepcopy(network).eval().requires_grad_(False)
     optimiser = torch.optim.AdamW(
-        network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay
+        network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
     state = TrainingState(network, average, optimiser)
     step, seconds = 0, 0.0
@@ -88,14 +97,16 @@ def train(
         if not held_out or log is None:
             return None
         with autocast:
-            score = _mean_dice(average, held_out, recipe.model.architecture.stride, accelerator.device)
+            score = _mean_dice(average, recipe.model, held_out)
         log.add_scalar("validation/dice", score, step)
         return score
 
     started = time.monotonic() - seconds
     dice = None
     while (done := _progress(settings, step, seconds)) < 1:
-        rate = settings.learning_rate * min((done + 1 / settings.steps) / _WARM_UP, 1 - done)
+        rate = settings.learning_rate
+        if settings.schedule == "linear":
+            rate *= min((done + 1 / settings.steps) / _WARM_UP, 1 - done)
         for group in optimiser.param_groups:
             group["lr"] = rate
         rng = np.random.default_rng([settings.seed, step, accelerator.process_index])
@@ -106,11 +117,12 @@ def train(
         if not loss.isfinite():
             raise HepatreeError(f"The loss is not finite at step {step + 1}. Lower training.learning_rate.")
         accelerator.backward(loss)
-        accelerator.clip_grad_norm_(network.parameters(), 5.0)
+        if settings.clip_gradient:
+            accelerator.clip_grad_norm_(network.parameters(), settings.clip_gradient)
         stepper.step()
         stepper.zero_grad()
         step += 1
-        _update_average(average, network, min(settings.ema, step / (step + 9)))
+        state.update_average(min(settings.ema, step / (step + 9)))
         # Processes share one clock, or a time budget would stop them at different steps.
         clock = torch.tensor(time.monotonic() - started, device=accelerator.device)
         seconds = float(accelerator.reduce(clock, "mean"))
@@ -143,7 +155,7 @@ def train(
             average.state_dict(),
             ModelInfo(spec=recipe.model, card=recipe.card, training=record),
         )
-    accelerator.end_training()
+    accelerator.wait_for_everyone()
     return folder / MODEL
 
 
@@ -152,17 +164,10 @@ def _progress(settings: Training, step: int, seconds: float) -> float:
     return max(step / settings.steps, by_time)
 
 
-@torch.no_grad()
-def _update_average(average: Method, network: Method, decay: float) -> None:
-    for mean, value in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
-        mean.copy_(torch.lerp(value, mean, decay) if value.is_floating_point() else value)
-
-
-@torch.no_grad()
-def _mean_dice(method: Method, examples: Sequence[Example], stride: int, device: torch.device) -> float:
+def _mean_dice(method: Method, spec: ModelSpec, examples: Sequence[Example]) -> float:
     scores = []
     for example in examples:
         image, target, weight = example.channels.float()[:, None, None]
-        maps = predict_tiled(lambda tile: [method.probabilities(tile.to(device))[0].cpu()], image, stride)
-        scores.append(float(soft_dice((maps[0] > 0.5).float(), (target > 0.5).float(), weight > 0)))
+        found = predict(method, spec, image, weight[0, 0] > 0)[0]
+        scores.append(float(soft_dice((found > 0.5).float(), (target > 0.5).float(), weight > 0)))
     return float(np.mean(scores))

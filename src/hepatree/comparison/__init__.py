@@ -1,0 +1,1 @@
+"""Several methods, trained and scored on one split."""

@@ -1,0 +1,1 @@
+"""Denoising diffusion: the process, its samplers, and the U-Net that denoises."""
