@@ -3,9 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import hepatree
+from hepatree.io.nifti import write_nifti
 from hepatree.phantom.files import save_phantom
 from hepatree.phantom.generate import Look, make_phantom
 
@@ -21,6 +23,21 @@ def phantom():
 def phantom_folder(phantom, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cases") / "phantom"
     save_phantom(phantom, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def livs(phantom, tmp_path_factory):
+    """The phantom as LiVS would hold it: cut to the liver, and labelled on every second slice."""
+    folder, case = tmp_path_factory.mktemp("livs"), phantom.case
+    box = case.ct.grid.box_covering(case.liver.trim().grid)
+    ct = case.ct.with_data(case.ct.data.clip(1, 400) * case.liver.data).crop(box)
+    vessels = ct.with_data(
+        (case.vessels.data & case.liver.data)[box] & (np.arange(ct.grid.shape[2]) % 2 == 0)
+    )
+    for name, volume in (("images/image_0007.nii.gz", ct), ("labels/label_7.nii.gz", vessels)):
+        (folder / name).parent.mkdir()
+        write_nifti(volume, folder / name)
     return folder
 
 

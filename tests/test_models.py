@@ -42,7 +42,7 @@ def test_bundled_weights_come_from_their_recipe_without_ircad(name):
             read_recipe(path).model_dump(exclude="card") for path in (ROOT / "recipes").glob(f"{name}*.toml")
         ]
         assert all("lits" in case or "generated abdomen" in case for case in run.cases)
-    assert info.card == read_recipe(ROOT / "recipes" / f"{name}.toml").card
+    assert any(info.card == read_recipe(path).card for path in (ROOT / "recipes").glob(f"{name}*.toml"))
     assert info.card.licence == "CC-BY-SA-4.0"
 
 
@@ -72,5 +72,5 @@ def test_bad_model_files(tmp_path):
 def test_a_model_for_another_task_or_of_no_such_name():
     with pytest.raises(InputError, match="not for the vessels"):
         open_model("liver", "vessels")
-    with pytest.raises(InputError, match="one of: liver, vessels"):
+    with pytest.raises(InputError, match="one of: .*liver, vessels, vesselness"):
         open_model("vesels")

@@ -60,6 +60,10 @@ def _resolve(table: Table, path: Path) -> Plan:
         file = _File.model_validate(table)
     except ValidationError as error:
         raise InputError(f"{path} is not a valid comparison: {explain(error)}.") from error
+    if len({name.lower() for name in file.methods}) < len(file.methods):
+        raise InputError(
+            f"Two methods in {path} differ only in case, so they may share a folder. Rename one."
+        )
     base = _merged(read_table(path.parent / file.recipe), file.shared)
     common = {key: base[key] for key in ("data", "validation", "split") if key in base}
     methods: dict[str, Recipe | ModelFile] = {}

@@ -17,7 +17,7 @@ class Member(NamedTuple):
     name: str
     """For messages."""
     parts: tuple[str, ...]
-    """The folders and zips that lead to it, then its own name."""
+    """The folders that lead to it, then its own name. A zip counts as a folder, without its suffix."""
     open: Callable[[], IO[bytes]]
 
 
@@ -57,7 +57,7 @@ def _entries(archive: zipfile.ZipFile, outer: Member) -> list[Member]:
     return [
         Member(
             f"{entry.filename} in {outer.name}",
-            (*outer.parts, *entry.filename.split("/")),
+            (*outer.parts[:-1], Path(outer.parts[-1]).stem, *entry.filename.split("/")),
             partial(archive.open, entry),
         )
         for entry in entries

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from hepatree.models.settings import Settings
+from hepatree.models.settings import Settings, Share
 
 TIMESTEPS = 1000
 SLICES = 3
@@ -79,6 +79,8 @@ class GATSegDiffConfig(Config):
     cell: PositiveInt = 8
     predicts: Literal["noise", "mask"] = "noise"
     soft_labels: bool = False
+    recycle: Share = 0
+    """The share of training samples whose x_t is made from the network's own first estimate, not the label."""
     variance_weight: NonNegativeFloat = 1
     node_weight: NonNegativeFloat = 1
     sampling: Sampling = Sampling()

@@ -101,6 +101,7 @@ class TrainingRecord(Settings):
     steps: int
     minutes: float
     hardware: str
+    processes: int = 1
     validation_dice: float | None
     hepatree_version: str
     started_from: "TrainingRecord | None" = None

@@ -145,6 +145,7 @@ def train(
             steps=step,
             minutes=round(seconds / 60, 1),
             hardware=describe_hardware(accelerator.device),
+            processes=accelerator.num_processes,
             validation_dice=validate(),
             hepatree_version=version("hepatree"),
             started_from=base.info.training if base else None,

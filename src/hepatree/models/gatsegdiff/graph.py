@@ -48,7 +48,7 @@ def vessel_cells(vessel: Tensor, cell: int) -> Tensor:
 
 
 def label_graph(vessel: Tensor, cell: int) -> Graph:
-    """The training graph of an (N, S, H, W) boolean label (section III-B of the paper).
+    """The training graph of an (N, S, H, W) boolean label (section III-C of the paper).
 
     The authors join cells whose travel time by fast marching is below 1.2, which are the vessel cells that
     share a face. An edge stays only if the voxel midway between its nodes is vessel.

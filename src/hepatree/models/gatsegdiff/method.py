@@ -79,21 +79,19 @@ class GATSegDiff(Method):
         config = self.config
         ct, target, weight = (field.reshape(-1, SLICES, config.size, config.size) for field in batch[:3])
         vessel = target > 0.5
-        if config.graph == "labels":
-            graph = label_graph(vessel, config.cell)
-        else:
-            graph = lattice(ct, config.cell, edges=config.graph != "edgeless")
+        graph = label_graph(vessel, config.cell) if config.graph == "labels" else self._lattice(ct)
         mask = (target if config.soft_labels else vessel.float())[:, _CENTRE]
         counts = weight[:, _CENTRE]
         t, noise = torch.randint(TIMESTEPS, (len(ct),)), torch.randn_like(mask)
-        noisy = self.schedule.add_noise(mask, noise, t)
+        source = self._recycled(ct, mask)
+        noisy = self.schedule.add_noise(source, noise, t)
         result = self.conditioned(ct, graph)(noisy, t)
 
         if config.predicts == "noise":
             loss = weighted_mean((result.prediction - noise).square(), counts)
         else:
             loss = mask_loss(result.prediction, mask, counts)
-        bits = self.schedule.variational_bits(mask, noisy, t, result.mask, result.v)
+        bits = self.schedule.variational_bits(source, noisy, t, result.mask, result.v)
         loss = loss + config.variance_weight * weighted_mean(bits, counts)
         if self.graph and result.graph:
             logits = self.graph.classify(result.graph.nodes, graph.edges)[0][..., 0].float()
@@ -104,10 +102,27 @@ class GATSegDiff(Method):
             loss = loss + _DECODER_WEIGHT * weighted_mean(error, counts)
         return loss
 
+    @torch.no_grad()
+    def _recycled(self, ct: Tensor, mask: Tensor) -> Tensor:
+        """The labels, with the first few replaced by what sampling would start from.
+
+        A loss that favours vessels thickens whatever x_t shows. A network that has seen only labels in x_t
+        does that anew at every step of sampling; one that has seen its own estimates does not.
+        """
+        if not (count := round(self.config.recycle * len(ct))):
+            return mask
+        run = self.conditioned(ct[:count], self._lattice(ct[:count]))
+        first = run(torch.randn_like(mask[:count]), torch.tensor([TIMESTEPS - 1]))
+        torch.clear_autocast_cache()  # The weights that it cast just now have no gradient.
+        return torch.cat([first.mask, mask[count:]])
+
+    def _lattice(self, ct: Tensor, edges: bool = True) -> Graph:
+        return lattice(ct, self.config.cell, edges and self.config.graph != "edgeless")
+
     def sample(self, ct: Tensor, generator: Generator | None) -> tuple[list[Tensor], Pass]:
         """The ensemble's masks of the centre slices, and the network's last pass."""
-        config, sampling = self.config, self.config.sampling
-        run = self.conditioned(ct, lattice(ct, config.cell, sampling.edges and config.graph != "edgeless"))
+        sampling = self.config.sampling
+        run = self.conditioned(ct, self._lattice(ct, sampling.edges))
         last: list[Pass] = []
 
         def denoise(noisy: Tensor, t: int) -> tuple[Tensor, Tensor]:

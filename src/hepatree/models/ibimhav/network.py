@@ -1,5 +1,6 @@
 """The U of transformer blocks, the local path beside it, and the loss."""
 
+import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
@@ -15,7 +16,7 @@ class IBIMHAVNet(Method):
         super().__init__()
         self.config = config
         width, half, local = config.width, config.width // 2, config.local_width
-        rates = torch.linspace(0, config.drop_path, sum(config.depths)).split(list(config.depths))
+        rates = np.split(np.linspace(0, config.drop_path, sum(config.depths)), np.cumsum(config.depths))
 
         def stage(level: int) -> nn.Sequential:
             return nn.Sequential(
