@@ -55,7 +55,7 @@ def test_results_never_replace_an_input(cli, phantom_folder):
 
 
 def test_model_cards(cli):
-    assert cli("models").stdout.count("CC-BY-SA-4.0") == 2
+    assert cli("models").stdout.count("CC-BY-SA-4.0") == len(bundled_names())
     assert json.loads(cli("models", "liver", "--json").stdout)[0]["spec"]["task"] == "liver"
 
 

@@ -1,8 +1,11 @@
 import re
+import tomllib
 
 import pytest
 from conftest import ROOT
 
+from hepatree.comparison.plan import read_plan
+from hepatree.datasets.splits import Split
 from hepatree.training.recipe import read_recipe
 
 
@@ -23,3 +26,11 @@ def test_the_python_examples_run(page, phantom_folder, result, tmp_path, monkeyp
 def test_the_example_recipe_is_valid(tmp_path):
     (tmp_path / "recipe.toml").write_text(*examples("docs/training.md", "toml"))
     assert read_recipe(tmp_path / "recipe.toml").card.name == "small"
+
+
+def test_the_example_comparison_and_split_are_valid(tmp_path):
+    (tmp_path / "recipes").symlink_to(ROOT / "recipes")
+    (tmp_path / "comparison.toml").write_text(*examples("docs/compare.md", "toml"))
+    assert len(read_plan(tmp_path / "comparison.toml").methods) == 5
+    split = Split.model_validate(tomllib.loads(*examples("docs/data.md", "toml"))["split"])
+    assert split.patient_of("p12_second") == "p12"

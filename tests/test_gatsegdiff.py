@@ -71,9 +71,8 @@ def test_the_label_graph_joins_what_fast_marching_joins(seed):
 
     def place(node):
         k, j, i = node
-        return np.array(
-            [k, *np.argwhere(label[k, 4 * j : 4 * j + 4, 4 * i : 4 * i + 4]).mean(0) + (4 * j, 4 * i)]
-        )
+        y, x = np.argwhere(label[k, 4 * j : 4 * j + 4, 4 * i : 4 * i + 4]).mean(axis=0)
+        return np.array([k, 4 * j + y, 4 * i + x])
 
     near, kept = set(), set()
     for node in map(tuple, np.argwhere(speed).tolist()):

@@ -80,7 +80,7 @@ class GATSegDiffConfig(Config):
     predicts: Literal["noise", "mask"] = "noise"
     soft_labels: bool = False
     recycle: Share = 0
-    """The share of training samples whose x_t is made from the network's own first estimate, not the label."""
+    """The share of training samples whose x_t holds the network's own first estimate, not the label."""
     variance_weight: NonNegativeFloat = 1
     node_weight: NonNegativeFloat = 1
     sampling: Sampling = Sampling()
