@@ -8,6 +8,7 @@ import pytest
 from helpers import small_ct
 
 from hepatree.io.nifti import write_nifti
+from hepatree.models.file import bundled_names
 
 
 def test_the_demo_runs_and_does_not_overwrite(cli, tmp_path):

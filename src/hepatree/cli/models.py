@@ -39,7 +39,9 @@ def models(
             ),
             "Limits": card.limits,
             "Licence": card.licence,
-            "File": f"{file.path.stat().st_size / 1e6:.1f} MB, SHA-256 {file.sha256[:16]}" if file.path else None,
+            "File": f"{file.path.stat().st_size / 1e6:.1f} MB, SHA-256 {file.sha256[:16]}"
+            if file.path
+            else None,
         }
         table = Table(title=card.name, title_justify="left", title_style="bold", box=None, show_header=False)
         for heading, text in rows.items():

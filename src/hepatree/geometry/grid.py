@@ -166,6 +166,14 @@ class Volume:
         """The part round the voxels that are not zero."""
         return self.crop(self.grid.grow(bounding_box(self.data), margin_mm))
 
+    def pad(self, voxels: ArrayLike) -> Volume:
+        """With zeros round it, as many along each axis as `voxels` says."""
+        widths = np.broadcast_to(voxels, 3)
+        shift = np.eye(4)
+        shift[:3, 3] = -widths
+        data = np.pad(self.data.T, [(n, n) for n in widths[::-1]]).T
+        return Volume(data, Grid(data.shape, self.grid.affine @ shift))
+
     def uncrop(self, grid: Grid) -> Volume:
         """This volume, with zeros round it, on the grid that it was cropped from."""
         data = np.zeros(grid.shape, self.data.dtype, order="F")

@@ -57,6 +57,12 @@ def resample(
     return Volume(result.reshape(grid.shape[::-1]).T, grid)
 
 
+def share_in(mask: Volume, grid: Grid) -> Volume:
+    """How much of each voxel of `grid` a mask fills. Past the mask's own grid, there is none of it."""
+    voxels = np.ceil(1.5 * grid.spacing_mm.max() / mask.grid.spacing_mm).astype(int)
+    return resample(mask.with_data(mask.data != 0).pad(voxels), grid)
+
+
 def resample_labels(volume: Volume, grid: Grid) -> Volume:
     """Take the nearest voxel, keeping the type. Past the source's edge, its edge values continue."""
     volume = _needed_part(volume, grid)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hepatree.geometry import Grid, Volume, resample, resample_labels
+from hepatree.geometry import Grid, Volume, resample, resample_labels, share_in
 from hepatree.models.spec import ModelSpec, Preprocessing
 
 
@@ -36,6 +36,15 @@ def prepare(ct: Volume, spec: ModelSpec, liver: Volume | None = None) -> Volume:
         assert liver is not None
         image = image.with_data(image.data * inside(liver, image.grid))
     return image
+
+
+def prepare_masks(liver: Volume, vessels: Volume, spec: ModelSpec) -> Volume:
+    """What a vein model sees: the vessels in a faint liver. Either mask may be cropped."""
+    settings = spec.preprocessing
+    low, high = liver.trim().grid.bounds_mm
+    grid = Grid.upright(low - settings.context_mm, high + settings.context_mm, settings.spacing_mm)
+    # The root lifts twigs that fill only a part of a voxel.
+    return Volume(0.5 * share_in(liver, grid).data + 2 * np.sqrt(share_in(vessels, grid).data), grid)
 
 
 def inside(mask: Volume, grid: Grid) -> np.ndarray:

@@ -27,6 +27,8 @@ class Case:
     """Where `vessels` may be learned from and scored, if that is not simply the liver."""
     sparse: bool = False
     """Whether only some slices are labelled, so that measures of the tree do not apply."""
+    veins: Volume | None = None
+    """The vessels as 1 portal and 2 hepatic."""
 
 
 def find_volume(folder: Path, name: str) -> Path | None:
@@ -44,9 +46,9 @@ def list_volumes(folder: Path) -> dict[str, Path]:
 
 
 def read_case(folder: Path) -> Case:
-    """Read `ct` and `liver`, and `segments` and `vessels` where present, as .nii.gz or .nii."""
-    ct_path, liver_path, segments_path, vessels_path = (
-        find_volume(folder, name) for name in ("ct", "liver", "segments", "vessels")
+    """Read `ct` and `liver`, and `segments`, `vessels` and `veins` where present, as .nii.gz or .nii."""
+    ct_path, liver_path, segments_path, vessels_path, veins_path = (
+        find_volume(folder, name) for name in ("ct", "liver", "segments", "vessels", "veins")
     )
     if ct_path is None or liver_path is None:
         raise InputError(f"{folder} is not a case: it needs ct.nii.gz and liver.nii.gz.")
@@ -58,7 +60,8 @@ def read_case(folder: Path) -> Case:
     if segments and np.max(segments.data) > 8:
         raise InputError(f"{segments_path} holds label {segments.data.max()}; Couinaud segments are 1 to 8.")
     vessels = read_mask(vessels_path, ct.grid) if vessels_path else None
-    return Case(f"{folder.parent.name}/{folder.name}", ct, liver, segments, vessels)
+    veins = read_labels(veins_path, ct.grid) if veins_path else None
+    return Case(f"{folder.parent.name}/{folder.name}", ct, liver, segments, vessels, veins=veins)
 
 
 def find_cases(root: Path, pattern: str) -> list[Path]:

@@ -13,6 +13,9 @@ from hepatree.io.nifti import read_nifti, to_volume
 
 Source: TypeAlias = str | os.PathLike[str] | nib.Nifti1Image | Volume
 
+PORTAL, HEPATIC, UNDETERMINED = 1, 2, 3
+"""The labels of veins.nii.gz."""
+
 
 def read_labels(source: Source, grid: Grid | None = None) -> Volume:
     """Whole numbers from 0 up, on `grid` if given. The same voxels in another axis order are accepted."""

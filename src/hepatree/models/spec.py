@@ -9,12 +9,15 @@ from hepatree.models.settings import Settings, Share
 
 COUINAUD_SEGMENTS = 8
 
-Task = Literal["liver", "vessels"]
+Task = Literal["liver", "vessels", "veins"]
 Spacing = Annotated[float, Field(ge=0.25, le=10)]
 
 
 class Preprocessing(Settings):
-    """The network sees clip(HU - zero_hu, *range_hu) / scale_hu on an upright grid."""
+    """The network sees clip(HU - zero_hu, *range_hu) / scale_hu on an upright grid.
+
+    A vein model sees masks and no CT, so it needs `spacing_mm` alone.
+    """
 
     spacing_mm: Spacing | None = None
     slice_mm: Spacing | None = None
@@ -23,10 +26,10 @@ class Preprocessing(Settings):
     """In place of a spacing: the voxels that the box is resized to. With two, the slices stay as they are."""
     context_mm: Annotated[float, Field(ge=0, le=100)] = 12
     """How far past the liver's box a vessel model sees."""
-    zero_hu: float | Literal["liver"]
+    zero_hu: float | Literal["liver"] = 0
     """A fixed value, or the liver's median."""
-    range_hu: tuple[float, float]
-    scale_hu: PositiveFloat
+    range_hu: tuple[float, float] = (0, 1)
+    scale_hu: PositiveFloat = 1
     standardise: bool = False
     """Whether the image is then brought to zero mean and unit variance."""
     liver_only: bool = False
@@ -61,13 +64,15 @@ class ModelSpec(Settings):
 
     @model_validator(mode="after")
     def _suits_the_task(self) -> Self:
+        settings = self.preprocessing
+        if self.task != "veins" and not {"zero_hu", "range_hu", "scale_hu"} <= settings.model_fields_set:
+            raise ValueError("preprocessing needs zero_hu, range_hu and scale_hu")
         if self.task == "vessels":
             return self
-        if self.preprocessing.zero_hu == "liver":
+        if settings.zero_hu == "liver":
             raise ValueError("a liver model needs a number for zero_hu, since the liver is not yet known")
         if self.architecture.method != "unet":
-            raise ValueError("a liver model must be a unet")
-        settings = self.preprocessing
+            raise ValueError(f"a model for the {self.task} must be a unet")
         if settings.shape or settings.slice_mm or settings.liver_only or settings.standardise:
             raise ValueError("shape, slice_mm, standardise and liver_only are for vessel models")
         return self

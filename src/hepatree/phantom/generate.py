@@ -7,6 +7,7 @@ import numpy as np
 from hepatree.errors import InputError
 from hepatree.geometry import Grid, Volume, resample, resample_labels
 from hepatree.io.cases import Case
+from hepatree.io.masks import HEPATIC, PORTAL
 from hepatree.phantom.abdomen import generate_abdomen
 from hepatree.phantom.fields import axes_mm, box_round, coverage, ellipsoid, paint, random_field
 from hepatree.phantom.layout import Layout, lay_out
@@ -16,7 +17,6 @@ from hepatree.phantom.tree import Tree
 from hepatree.phantom.tubes import tube_depth
 from hepatree.phantom.veins import Veins, grow_veins
 
-PORTAL, HEPATIC = 1, 2
 LABELLED_RADIUS_MM = 1.0
 """Thinner twigs are drawn but not labelled: no scan resolves them, yet they mottle the parenchyma."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -14,13 +14,15 @@ from torch import Tensor
 from hepatree.datasets.catalogue import list_cases
 from hepatree.datasets.sources import DataSource, Entry, Folders, Phantoms
 from hepatree.errors import InputError
-from hepatree.geometry import Grid, Volume, resample, resample_labels
-from hepatree.inference.prepare import inside, prepare
+from hepatree.geometry import Grid, Volume, resample, resample_labels, share_in, smooth
+from hepatree.inference.prepare import inside, prepare, prepare_masks
 from hepatree.inference.vessels import depth_in_region
 from hepatree.io.cases import Case, find_cases, read_case
+from hepatree.io.masks import HEPATIC, PORTAL
 from hepatree.models.spec import ModelSpec
 from hepatree.phantom.generate import make_phantom
 from hepatree.phantom.lobe import with_long_left_lobe
+from hepatree.phantom.masks import make_vein_masks
 from hepatree.training.recipe import Recipe
 
 _CENTRES = 4096
@@ -40,9 +42,9 @@ class Example:
     structure_voxels: np.ndarray
     any_voxels: np.ndarray
     """Places for the other patches: in the body for a liver model, in the liver for a vessel model."""
-    chance: float
-    """How likely it is to be drawn, relative to the others."""
     spacing_mm: np.ndarray
+    chance: float = 1.0
+    """How likely it is to be drawn, relative to the others."""
 
     @cached_property
     def extent(self) -> np.ndarray:
@@ -67,14 +69,14 @@ def load_examples(
     held_out = held_out_cases(recipe, root)[recipe.split.fold - 1] if recipe.split and sources else []
     jobs = []
     for source in sources:
-        makers = _case_makers(source, root, recipe.model, held_out)
+        makers = _makers(source, root, recipe, held_out)
         jobs += [(make, source.weight / len(makers)) for make in makers]
     if sources and not jobs:
         raise InputError("The split holds out every case, and leaves none to train or validate on.")
     examples = []
     pool = ThreadPoolExecutor(torch.get_num_threads())
     try:
-        for example in pool.map(lambda job: to_example(job[0](), recipe, job[1]), jobs):
+        for example in pool.map(lambda job: replace(job[0](), chance=job[1]), jobs):
             examples.append(example)
             advance(len(examples), len(jobs))
     finally:
@@ -82,8 +84,10 @@ def load_examples(
     return examples
 
 
-def to_example(case: Case, recipe: Recipe, chance: float = 1.0) -> Example:
+def to_example(case: Case, recipe: Recipe) -> Example:
     spec = recipe.model
+    if spec.task == "veins":
+        return _vein_example(case.name, case.liver, _required(case, "veins"), spec)
     image = prepare(case.ct, spec, case.liver)
     parts = None
     if spec.task == "liver":
@@ -99,11 +103,34 @@ def to_example(case: Case, recipe: Recipe, chance: float = 1.0) -> Example:
         trunk = [round(_TRUNK_MM / mm) | 1 for mm in image.grid.spacing_mm[::-1]]
         filled = ndimage.uniform_filter(target.T, trunk).T
         weight *= (recipe.training.vessel_weight * recipe.training.thin_weight ** (1 - 2 * filled)) ** target
-    channels = torch.stack([_tensor(values).half() for values in (image.data, target, weight)])
     if not structure.any() or not anywhere.any():
         raise InputError(f"Case {case.name} shows no {spec.task} to learn from.")
-    centres = _some_voxels(structure), _some_voxels(anywhere)
-    return Example(case.name, channels, parts, *centres, chance, image.grid.spacing_mm[::-1])
+    return _example(case.name, image, target, weight, parts, (structure, anywhere))
+
+
+def _vein_example(name: str, liver: Volume, veins: Volume, spec: ModelSpec) -> Example:
+    """The target is the portal share of the vessel in each voxel."""
+    image = prepare_masks(liver, veins, spec)
+    portal, hepatic = (share_in(veins.with_data(veins.data == n), image.grid) for n in (PORTAL, HEPATIC))
+    if not portal.data.any() or not hepatic.data.any():
+        raise InputError(f"Case {name} needs both portal (1) and hepatic (2) veins to learn from.")
+    weight = np.sqrt(portal.data + hepatic.data)
+    # A class reaches a little past its vessel, or interpolation would blend it with nothing.
+    first, second = (share.data + 0.01 * smooth(share, 3).data + 1e-9 for share in (portal, hepatic))
+    return _example(name, image, first / (first + second), weight, None, (weight > 0, image.data > 0))
+
+
+def _example(
+    name: str,
+    image: Volume,
+    target: np.ndarray,
+    weight: np.ndarray,
+    parts: Tensor | None,
+    centres: tuple[np.ndarray, np.ndarray],
+) -> Example:
+    channels = torch.stack([_tensor(values).half() for values in (image.data, target, weight)])
+    structure, anywhere = map(_some_voxels, centres)
+    return Example(name, channels, parts, structure, anywhere, image.grid.spacing_mm[::-1])
 
 
 def _vessel_labels(case: Case, grid: Grid, liver_only: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -121,21 +148,22 @@ def _vessel_labels(case: Case, grid: Grid, liver_only: bool) -> tuple[np.ndarray
     return target * liver, known | (~liver & known.any(axis=(0, 1))), known
 
 
-def _case_makers(
-    source: DataSource, root: Path, spec: ModelSpec, held_out: list[Entry]
-) -> list[Callable[[], Case]]:
+def _makers(
+    source: DataSource, root: Path, recipe: Recipe, held_out: list[Entry]
+) -> list[Callable[[], Example]]:
     if not isinstance(source, Phantoms):
         names = {entry.name for entry in held_out}
         reads = [entry.read for entry in list_cases(source, root) if entry.name not in names]
         copies = source.long_lobes if isinstance(source, Folders) and reads else 0
-        return [*reads, *(partial(_long_lobed, reads[i % len(reads)], i) for i in range(copies))]
+        reads += [partial(_long_lobed, reads[i % len(reads)], i) for i in range(copies)]
+        return [partial(_real, read, recipe) for read in reads]
     # A phantom keeps its host's liver and surroundings, so no test patient may be one.
     paths = {entry.path.resolve() for entry in held_out}
     hosts = [
         host for pattern in source.hosts for host in find_cases(root, pattern) if host.resolve() not in paths
     ]
     return [
-        partial(_simulated, source.seed + i, hosts[i % len(hosts)] if hosts else None, spec.task == "vessels")
+        partial(_simulated, source.seed + i, hosts[i % len(hosts)] if hosts else None, recipe)
         for i in range(source.count)
     ]
 
@@ -144,8 +172,15 @@ def _long_lobed(read: Callable[[], Case], seed: int) -> Case:
     return with_long_left_lobe(read(), np.random.default_rng(seed))
 
 
-def _simulated(seed: int, host: Path | None, crop: bool) -> Case:
-    return make_phantom(seed, read_case(host) if host else None, crop=crop).case
+def _real(read: Callable[[], Case], recipe: Recipe) -> Example:
+    return to_example(read(), recipe)
+
+
+def _simulated(seed: int, folder: Path | None, recipe: Recipe) -> Example:
+    host = read_case(folder) if folder else None
+    if recipe.model.task == "veins":
+        return _vein_example(*make_vein_masks(seed, host), recipe.model)
+    return to_example(make_phantom(seed, host, crop=recipe.model.task == "vessels").case, recipe)
 
 
 def _required(case: Case, label: str) -> Volume:

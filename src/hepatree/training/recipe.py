@@ -109,8 +109,10 @@ class Recipe(Settings):
         changes, settings = self.augmentation, self.model.preprocessing
         if changes.changes_values and (settings.standardise or settings.liver_only):
             raise ValueError("augmentation in HU does not go with preprocessing.standardise or liver_only")
-        if self.model.task == "liver" and changes.mirror:
-            raise ValueError("augmentation.mirror would swap the liver's left and right segments")
+        if self.model.task != "vessels" and changes.mirror:
+            raise ValueError("augmentation.mirror would swap the liver's left and right")
+        if self.model.task == "veins" and (changes.changes_values or self.split):
+            raise ValueError("a vein model takes no augmentation in HU, and no split")
         if self.model.task != "liver" and (changes.fatty_liver or changes.tumours or changes.masses):
             raise ValueError("augmentation.fatty_liver, tumours and masses are for liver models")
         return self

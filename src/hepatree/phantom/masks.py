@@ -1,0 +1,55 @@
+"""Vein masks without a scan, flawed as real segmentations are. The vein model learns from them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hepatree.geometry import Grid, Volume, resample, smooth
+from hepatree.io.cases import Case
+from hepatree.io.masks import HEPATIC, PORTAL
+from hepatree.phantom.abdomen import generate_abdomen
+from hepatree.phantom.fields import random_field
+from hepatree.phantom.layout import lay_out
+from hepatree.phantom.tree import Tree
+from hepatree.phantom.tubes import tube_depth
+from hepatree.phantom.veins import grow_veins
+
+_SPACING_MM = 1.5
+
+
+def make_vein_masks(seed: int, host: Case | None = None) -> tuple[str, Volume, Volume]:
+    """A name, the liver, and its veins as 1 portal and 2 hepatic."""
+    rng = np.random.default_rng(seed)
+    host = host or generate_abdomen(rng)
+    layout = lay_out(host, rng)
+    # The courses vary more than in a phantom, so that the model must read the trees and not only places.
+    layout = replace(
+        layout,
+        centres={segment: centre + rng.normal(0, 5, 3) for segment, centre in layout.centres.items()},
+        hilum=layout.hilum + rng.normal(0, 5, 3),
+        confluence=layout.confluence + rng.normal(0, 4, 3),
+    )
+    veins = grow_veins(layout, np.zeros(layout.depth_mm.grid.shape, bool), rng)
+    low, high = host.liver.trim().grid.bounds_mm
+    grid = Grid.upright(low - 15, high + 15, _SPACING_MM)
+    least_mm, swelling_mm = rng.uniform(0.9, 1.7), rng.uniform(-0.1, 0.8)
+
+    def depth(trees: list[Tree]) -> np.ndarray:
+        factor, least = rng.uniform(0.8, 1.25), least_mm * rng.uniform(0.85, 1.2)
+        kept = (tree.wider_than(least) for tree in trees)
+        return tube_depth(
+            (replace(tree, radii_mm=tree.radii_mm * factor + swelling_mm) for tree in kept), grid
+        )
+
+    portal, hepatic = depth([veins.portal]), depth(list(veins.hepatic))
+    # The vena cava is often faint, and found in part or not at all.
+    cava_found = random_field(grid, 35, rng) > rng.uniform(-2, 2)
+    hepatic = np.where(cava_found, np.maximum(hepatic, depth([veins.cava])), hepatic)
+    # Masks break where vessels are thin, and end somewhere near the liver's surface.
+    found = np.maximum(portal, hepatic) > (random_field(grid, 8, rng) - rng.uniform(0.8, 2.5)).clip(0) * 2.5
+    inner = grid.crop(grid.box_covering(host.liver.grid))
+    liver = resample(host.liver, inner).uncrop(grid)
+    nearness = resample(smooth(resample(liver, grid.coarsen(3)), 9), grid).data
+    found &= (liver.data > 0.5) | (nearness > rng.uniform(0.15, 0.85) ** 2)
+    labels = found * np.where(portal > hepatic, np.uint8(PORTAL), np.uint8(HEPATIC))
+    return f"vein masks {seed} in {host.name}", liver.with_data(liver.data > 0.5), Volume(labels, grid)
