@@ -1,5 +1,6 @@
 """Accuracy of the bundled models, through the public pipeline."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,13 +9,20 @@ from scipy import ndimage
 from tables import heading, row, target, totals
 
 import hepatree
+from hepatree.datasets.catalogue import list_cases
+from hepatree.datasets.sources import Folders
 from hepatree.evaluation.metrics import dice, score
 from hepatree.evaluation.table import Evaluation, Row
 from hepatree.geometry import Grid, resample, resample_labels
 from hepatree.io.cases import Case, read_case
-from hepatree.io.masks import read_mask
 from hepatree.phantom.fields import axes_mm, coverage, ellipsoid, paint, random_field
 from hepatree.phantom.generate import Look, make_phantom
+
+
+def development_cases(data: Path) -> Iterator[tuple[str, Case]]:
+    """Each case's `labelled` is the region that is scored."""
+    for entry in list_cases(Folders(kind="folders", path="ircad/*", within=("liver_no_cava",)), data):
+        yield entry.name, entry.read()
 
 
 def vessels(data: Path) -> None:
@@ -23,9 +31,7 @@ def vessels(data: Path) -> None:
         *("Case", "Dice", "clDice", "Dice, automatic", "clDice, automatic", "bfloat16 against float32"),
     )
     rows, given_rows = [], []
-    for folder in sorted((data / "ircad").iterdir()):
-        case = read_case(folder)
-        region = case.liver.with_data(case.liver.data & read_mask(folder / "liver_no_cava.nii.gz").data)
+    for name, case in development_cases(data):
         given, automatic = hepatree.segment(case.ct, liver=case.liver), hepatree.segment(case.ct)
         other = hepatree.segment(
             case.ct, precision={"float32": "bfloat16"}.get(given.summary.precision, "float32")
@@ -33,10 +39,10 @@ def vessels(data: Path) -> None:
         agreement = min(
             dice(automatic.vessels.data, other.vessels.data), dice(automatic.liver.data, other.liver.data)
         )
-        first, second = (score(result.vessels, case.vessels, region) for result in (given, automatic))
-        given_rows.append(Row(folder.name, None, first))
+        first, second = (score(result.vessels, case.vessels, case.labelled) for result in (given, automatic))
+        given_rows.append(Row(name, None, first))
         rows.append(100 * np.array([first.dice, first.cldice, second.dice, second.cldice, agreement]))
-        row(folder.name, *rows[-1])
+        row(name, *rows[-1])
     totals(rows)
     mean = np.mean(rows, axis=0)
     others = Evaluation(given_rows, 1.0).summary()["mean"]

@@ -8,6 +8,8 @@ import os
 from pathlib import Path
 
 import accuracy
+import anatomy
+import papers
 import speed
 import torch
 
@@ -20,6 +22,12 @@ PARTS = {
     "liver": accuracy.liver,
     "stress": accuracy.stress,
     "phantoms": accuracy.phantoms,
+    "veins": anatomy.veins,
+    "graph": anatomy.graph,
+    "analysis": anatomy.analysis_speed,
+    "papers": papers.bundled,
+    "steps": papers.steps,
+    "full-size": papers.full_size,
     "speed": speed.commands,
 }
 

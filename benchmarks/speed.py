@@ -27,7 +27,7 @@ print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN
 """
 
 
-def _measure(name: str, *arguments: object, runs: int = 3, **environment: str) -> tuple[float, float]:
+def measure(name: str, *arguments: object, runs: int = 3, **environment: str) -> tuple[float, float]:
     command = [sys.executable, "-c", _LAUNCHER, *map(str, arguments)]
     outputs = [subprocess.check_output(command, env=os.environ | environment).split() for _ in range(runs)]
     seconds = statistics.median(float(output[0]) for output in outputs)
@@ -42,26 +42,26 @@ def commands(data: Path) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         segment = ("segment", "-o", folder / "out", "--overwrite", "--device", "cpu")
-        seconds, gigabytes = _measure(
+        seconds, gigabytes = measure(
             "`segment`, IRCAD 01, DICOM zip, 512 x 512 x 129", *segment, data / IRCAD_01
         )
-        _measure(
+        measure(
             "The same, capped at AVX2 (float32)",
             *segment,
             data / IRCAD_01,
             ONEDNN_MAX_CPU_ISA="AVX2",
             ATEN_CPU_CAPABILITY="avx2",
         )
-        _measure("`segment`, CRLM-CT-1004, DICOM zip, 5 mm slices", *segment, data / "dicom/CRLM-CT-1004.zip")
+        measure("`segment`, CRLM-CT-1004, DICOM zip, 5 mm slices", *segment, data / "dicom/CRLM-CT-1004.zip")
         body = read_case(data / "coarse/lits-04-long").ct
         low, high = body.grid.bounds_mm
         large = resample(body, Grid.upright(low, high, (high - low) / (512, 512, 1500)))
         write_nifti(large.with_data(large.data.astype("int16")), folder / "large.nii.gz")
         del large
-        _measure("`segment`, 512 x 512 x 1500 NIfTI, 3.1 l liver", *segment, folder / "large.nii.gz")
-        _measure("`evaluate`, 13 cases", "evaluate", data / "ircad", data / "ircad", "--within", "liver")
-        _measure("`phantom`", "phantom", "-o", folder / "phantom", "--overwrite")
-        _measure("`--help`", "--help")
+        measure("`segment`, 512 x 512 x 1500 NIfTI, 3.1 l liver", *segment, folder / "large.nii.gz")
+        measure("`evaluate`, 13 cases", "evaluate", data / "ircad", data / "ircad", "--within", "liver")
+        measure("`phantom`", "phantom", "-o", folder / "phantom", "--overwrite")
+        measure("`--help`", "--help")
     scan = hepatree.segment(data / IRCAD_01, device="cpu").scan
     started = time.perf_counter()
     hepatree.segment(scan.ct, device="cpu")

@@ -47,6 +47,14 @@ def result(phantom):
 
 
 @pytest.fixture(scope="session")
+def analysis(phantom):
+    case = phantom.case
+    return hepatree.analyze(
+        liver=case.liver, veins=phantom.vein_labels, segments=case.segments, tumour=phantom.tumours
+    )
+
+
+@pytest.fixture(scope="session")
 def real_data():
     folder = Path(os.environ.get("HEPATREE_DATA", ROOT.parent / "shared" / "data"))
     if not (folder / "ircad").is_dir():

@@ -7,6 +7,8 @@ import pydicom
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from hepatree.geometry import Grid, Volume
+from hepatree.phantom.tree import Tree
+from hepatree.phantom.tubes import tube_depth
 
 AXIS_ORDERS = list(product(permutations(range(3)), product((1, -1), repeat=3)))
 
@@ -60,3 +62,13 @@ def write_series(volume, folder, edit=None, number=1, uid=None, prefix="image"):
         paths.append(folder / f"{prefix}{name}")
         dataset.save_as(paths[-1], enforce_file_format=True)
     return paths
+
+
+def tube(points, radii):
+    return Tree(np.array(points, float), np.arange(len(points)) - 1, np.broadcast_to(radii, len(points)))
+
+
+def drawn(tubes, spacing=(1, 1, 1)):
+    """A mask of tubes in a cube of 120 mm round the origin."""
+    grid = Grid.upright([-60] * 3, [60] * 3, spacing)
+    return Volume((tube_depth(tubes, grid) > 0).view(np.uint8), grid)

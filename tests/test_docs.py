@@ -13,7 +13,7 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/segment.md", "docs/evaluation.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/segment.md", "docs/evaluation.md", "docs/anatomy.md"])
 def test_the_python_examples_run(page, phantom_folder, result, tmp_path, monkeypatch, capsys):
     result.save(tmp_path / "demo" / "result")
     (tmp_path / "demo" / "phantom").symlink_to(phantom_folder)

@@ -72,5 +72,5 @@ def test_bad_model_files(tmp_path):
 def test_a_model_for_another_task_or_of_no_such_name():
     with pytest.raises(InputError, match="not for the vessels"):
         open_model("liver", "vessels")
-    with pytest.raises(InputError, match=r"one of: .*liver, vessels, vesselness"):
+    with pytest.raises(InputError, match=r"one of: .*liver, veins, vessels, vesselness"):
         open_model("vesels")

@@ -49,8 +49,9 @@ def test_the_files(result, tmp_path):
         assert image.get_data_dtype() == np.uint8
         np.testing.assert_allclose(image.affine, result.liver.grid.ras_affine)
         assert summary[f"{name}_ml"] == pytest.approx(image.get_fdata().sum() * 1.25**2 * 2 / 1000, abs=0.06)
-    red, green, _ = np.asarray(Image.open(tmp_path / "out" / "preview.png"), int).T
-    assert np.count_nonzero(red - green > 100) > 5000
+    red, green, blue = np.asarray(Image.open(tmp_path / "out" / "preview.png"), int).T
+    assert np.count_nonzero(red - green > 100) > 2000
+    assert np.count_nonzero(blue - red > 100) > 2000
 
 
 @pytest.mark.parametrize("order", [AXIS_ORDERS[6], AXIS_ORDERS[37]])
@@ -58,7 +59,7 @@ def test_axis_order_changes_nothing(phantom, result, order):
     ct = reoriented(phantom.case.ct, *order)
     other = hepatree.segment(nib.Nifti1Image(ct.data, ct.grid.ras_affine))
     assert other.vessels.grid.same_as(ct.grid)
-    for name in ("liver", "vessels", "segments"):
+    for name in ("liver", "vessels", "segments", "veins"):
         mask, expected = getattr(other, name).reorder_like(result.liver.grid).data, getattr(result, name).data
         assert np.mean((mask == expected)[(mask | expected) > 0]) > 0.99
 
@@ -103,7 +104,7 @@ def test_tiles_agree_with_one_pass(phantom, name):
     file = open_model(name)
     predictor = Predictor(file.load(), file.info.spec, torch.device("cpu"), torch.float32)
     image = prepare(phantom.case.ct, file.info.spec, phantom.case.liver)
-    whole, tiled = (predictor(image, voxels).mask.data for voxels in (10**9, image.data.size * 3 // 4))
+    whole, tiled = (predictor(image, None, voxels).mask.data for voxels in (10**9, image.data.size * 3 // 4))
     assert not np.array_equal(whole, tiled)
     assert dice(whole > 0.5, tiled > 0.5) > 0.99
 

@@ -8,10 +8,12 @@ from hepatree.errors import HepatreeError
 if TYPE_CHECKING:
     from hepatree.evaluation.cohort import evaluate
     from hepatree.geometry import Grid, Volume
+    from hepatree.pipeline.analysis import Analysis
+    from hepatree.pipeline.analyze import analyze
     from hepatree.pipeline.result import Segmentation
     from hepatree.pipeline.run import segment
 
-__all__ = ["Grid", "HepatreeError", "Segmentation", "Volume", "evaluate", "segment"]
+__all__ = ["Analysis", "Grid", "HepatreeError", "Segmentation", "Volume", "analyze", "evaluate", "segment"]
 
 # Resolved on first use, so that `hepatree --help` imports neither NumPy nor PyTorch.
 _HOMES = {
@@ -19,6 +21,8 @@ _HOMES = {
     "Volume": "geometry",
     "Segmentation": "pipeline.result",
     "segment": "pipeline.run",
+    "Analysis": "pipeline.analysis",
+    "analyze": "pipeline.analyze",
     "evaluate": "evaluation.cohort",
 }
 

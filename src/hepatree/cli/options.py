@@ -1,10 +1,13 @@
 """Options that several subcommands share."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from hepatree.errors import OutputError
 
 
 class Device(StrEnum):
@@ -37,5 +40,15 @@ RunFolder = Annotated[
 DataOption = Annotated[
     Path | None, typer.Option(help="Where the recipe's paths start. Default: the folder of the TOML file.")
 ]
+ExportOption = Annotated[
+    list[str] | None, typer.Option(help="Further files, as a comma list of tree, mesh or all.")
+]
 DeviceOption = Annotated[Device, typer.Option(help="Where the networks run. auto is CUDA where present.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are already there.")]
+
+
+def check_inputs_survive(output: Path, names: Iterable[str], *inputs: Path | None) -> None:
+    targets = {(output / name).resolve() for name in names}
+    for given in inputs:
+        if given and given.resolve() in targets:
+            raise OutputError(f"The results would replace the input {given}. Choose another folder.")

@@ -6,14 +6,15 @@ import typer
 from hepatree.cli.options import (
     Device,
     DeviceOption,
+    ExportOption,
     LiverMask,
     Overwrite,
     Precision,
     Sampler,
     ScanArgument,
     SeriesOption,
+    check_inputs_survive,
 )
-from hepatree.errors import OutputError
 
 
 def _diffusion(text: str) -> object:
@@ -26,7 +27,9 @@ def segment(
     liver: LiverMask = None,
     model: Annotated[str, typer.Option(help="The vessel model: a name or a file.")] = "vessels",
     liver_model: Annotated[str, typer.Option(help="The liver model: a name or a file.")] = "liver",
+    vein_model: Annotated[str, typer.Option(help="The portal-or-hepatic model: a name or a file.")] = "veins",
     series: SeriesOption = None,
+    export: ExportOption = None,
     device: DeviceOption = Device.auto,
     precision: Annotated[Precision, typer.Option(help="auto is bfloat16 where native.")] = Precision.auto,
     sampler: Annotated[Sampler | None, _diffusion("The sampler.")] = None,
@@ -38,28 +41,29 @@ def segment(
     edges: Annotated[bool | None, _diffusion("Whether the graph has its edges.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find the liver, its Couinaud segments and its vessels in a portal-venous CT."""
+    """Find the liver, its Couinaud segments and its portal and hepatic veins in a portal-venous CT."""
     from hepatree.io.atomic import check_writable
     from hepatree.pipeline import run
-    from hepatree.pipeline.result import FILES
+    from hepatree.pipeline.exports import parse_exports
+    from hepatree.pipeline.result import result_files
 
-    targets = {(output / name).resolve() for name in FILES}
-    for given in (scan, liver):
-        if given and given.resolve() in targets:
-            raise OutputError(f"The results would replace the input {given}. Choose another folder.")
-    check_writable(output, FILES, overwrite)
+    exports = parse_exports(export or ())
+    names = result_files(output, exports)
+    check_inputs_survive(output, names, scan, liver)
+    check_writable(output, names, overwrite)
     sampling = {"sampler": sampler, "steps": steps, "samples": samples, "seed": seed, "edges": edges}
     result = run.segment(
         scan,
         liver=liver,
         model=model,
         liver_model=liver_model,
+        vein_model=vein_model,
         series=series,
         device=device,
         precision=precision,
         sampling={key: value for key, value in sampling.items() if value is not None},
     )
-    result.save(output, overwrite=overwrite)
+    result.save(output, export=exports, overwrite=overwrite)
 
     summary = result.summary
     if summary.scan.series is not None:
@@ -68,7 +72,8 @@ def segment(
     typer.echo(
         "Segments  " + "  ".join(f"{label}: {ml:.0f}" for label, ml in summary.segments_ml.items()) + " ml"
     )
-    typer.echo(f"Vessels   {summary.vessels_ml:.0f} ml")
+    veins = ", ".join(f"{name} {ml:.0f}" for name, ml in (summary.veins_ml or {}).items())
+    typer.echo(f"Vessels   {summary.vessels_ml:.0f} ml: {veins}")
     for finding in summary.findings:
         typer.echo(f"Warning: {finding.message}", err=True)
     typer.echo(f"Results are in {output}. Check {output / 'preview.png'} first.")

@@ -53,7 +53,7 @@ def train_all(
             raise InputError(
                 f"{file.path} comes from other settings. Choose another folder, or pass --overwrite."
             )
-        return file
+        return file.with_spec(recipe.model)  # Its sampling or clean-up may be new.
 
     return {
         name: [model(name, method.on_fold(n), n) if isinstance(method, Recipe) else method for n in folds]

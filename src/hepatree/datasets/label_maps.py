@@ -12,11 +12,11 @@ from hepatree.datasets.sources import Entry, LabelMaps
 from hepatree.errors import InputError, NoLiverError, reading
 from hepatree.geometry import Volume
 from hepatree.inference.liver import liver_mask
+from hepatree.inference.predictor import bundled_on_cpu
 from hepatree.inference.prepare import prepare
 from hepatree.io.cases import Case, find_volume, list_volumes
 from hepatree.io.masks import read_labels
 from hepatree.io.scan import read_scan
-from hepatree.models.file import open_model
 
 _VESSEL = r"((liver|hepatic|portal)[ _-]?)?(vessel|vein)s?"
 _LESION = r"(liver[ _-]?)?(tumou?r|lesion|cancer)s?"
@@ -80,12 +80,7 @@ def _read(name: str, image: Path, label_map: Path, labels: Labels) -> Case:
 
 
 def _find_liver(ct: Volume, path: Path) -> Volume:
-    import torch
-
-    from hepatree.inference.predictor import Predictor
-
-    file = open_model("liver")
-    find = Predictor(file.load(), file.info.spec, torch.device("cpu"), torch.float32)
+    find = bundled_on_cpu("liver")
     try:
         return liver_mask(find(prepare(ct, find.spec)).mask, ct.grid).uncrop(ct.grid)
     except NoLiverError as error:

@@ -4,12 +4,14 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
+from hepatree.anatomy.graph import VEINS
+from hepatree.export.colours import COLOURS
 from hepatree.geometry import Grid, Volume, resample, resample_labels
 
 _PANEL = 440
 _FOOTER = 44
 _WINDOW_HU = 330
-_VESSEL = np.array([255, 64, 48])
+_VEINS = np.array([(0, 0, 0), *(COLOURS[name] for name in VEINS)])
 _SEGMENTS = np.array([
     [0, 0, 0], [240, 228, 66], [86, 180, 233], [0, 190, 140], [230, 159, 0],
     [204, 121, 200], [150, 220, 90], [110, 130, 255], [90, 230, 230],
@@ -17,9 +19,9 @@ _SEGMENTS = np.array([
 _P, _S = 1, 2
 
 
-def draw_preview(ct: Volume, segments: Volume, vessels: Volume, liver_hu: float, caption: str) -> Image.Image:
+def draw_preview(ct: Volume, segments: Volume, veins: Volume, liver_hu: float, caption: str) -> Image.Image:
     """Views follow radiological convention: the patient's right is on the left."""
-    segments = segments.trim(2)
+    segments, vessels = segments.trim(2), veins.with_data(veins.data != 0)
     low, high = segments.grid.bounds_mm
     centre, side = (low + high) / 2, 1.12 * float((high - low).max())
 
@@ -34,18 +36,20 @@ def draw_preview(ct: Volume, segments: Volume, vessels: Volume, liver_hu: float,
         pixels += tint[..., None] * (_SEGMENTS[labels] - pixels)
         lumen = _facing(resample(vessels, plane).data * vessels.grid.contains(plane), axis) > 0.5
         tint = np.where(ndimage.binary_erosion(lumen), 0.3, 0.95) * lumen
-        return pixels + tint[..., None] * (_VESSEL - pixels)
+        colours = _VEINS[_spread(_facing(resample_labels(veins, plane).data, axis))]
+        return pixels + tint[..., None] * (colours - pixels)
 
     cube = Grid.upright(centre - side / 2, centre + side / 2, 2 * side / _PANEL)
     tree = _in_cube(vessels, cube)
+    classes = resample_labels(veins, cube).data * (tree > 0)
     liver = _in_cube(segments.with_data(segments.data > 0), cube.coarsen(2))
     panels = {
         "Axial, upper": overlay(_S, 0.8),
         "Axial, middle": overlay(_S, 0.6),
         "Axial, lower": overlay(_S, 0.4),
         "Coronal": overlay(_P, 0.5),
-        "Vessels from the front": _projection(tree, liver, _P),
-        "Vessels from below": _projection(tree, liver, _S),
+        "Vessels from the front": _projection(tree, classes, liver, _P),
+        "Vessels from below": _projection(tree, classes, liver, _S),
     }
     sheet = Image.new("RGB", (3 * _PANEL, 2 * _PANEL + _FOOTER))
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
@@ -58,6 +62,8 @@ def draw_preview(ct: Volume, segments: Volume, vessels: Volume, liver_hu: float,
     y = 2 * _PANEL + 13
     pen.text((10, y), caption, "white", font)
     pen.text((3 * _PANEL - 480, y), "Segments", "white", font)
+    for i, name in enumerate(("portal", "hepatic")):
+        pen.text((3 * _PANEL - 640 + 65 * i, y), name.title(), COLOURS[name], font)
     for label in range(1, 9):
         x = 3 * _PANEL - 440 + 48 * label
         pen.rectangle((x, y + 3, x + 14, y + 17), tuple(_SEGMENTS[label]))
@@ -71,11 +77,16 @@ def _facing(data: np.ndarray, axis: int) -> np.ndarray:
     return picture[::-1] if axis == _P else picture
 
 
+def _spread(labels: np.ndarray) -> np.ndarray:
+    """Labels reach a little past their vessels, whose smooth outlines are wider than the nearest voxels'."""
+    return np.where(labels, labels, ndimage.maximum_filter(labels, 5))
+
+
 def _in_cube(mask: Volume, cube: Grid) -> np.ndarray:
     return resample(mask, cube.crop(cube.box_covering(mask.grid))).uncrop(cube).data
 
 
-def _projection(tree: np.ndarray, liver: np.ndarray, axis: int) -> np.ndarray:
+def _projection(tree: np.ndarray, classes: np.ndarray, liver: np.ndarray, axis: int) -> np.ndarray:
     """The tree in a translucent liver: thick vessels are pale, far ones dim, and near ones cast shadows."""
 
     def picture(values: np.ndarray) -> np.ndarray:
@@ -90,6 +101,8 @@ def _projection(tree: np.ndarray, liver: np.ndarray, axis: int) -> np.ndarray:
     shadow = ndimage.gaussian_filter((distance - ndimage.minimum_filter(distance, 3)).clip(0, 12) / 12, 0.5)
     light = picture((1.35 - distance / size).clip(0.5, 1) * (1 - 0.6 * shadow))
     glow = (picture(nearest) / 5).clip(0, 1)
-    colour = (_VESSEL * (0.8 + 0.2 * glow) + glow * [0, 110, 85]) * light
+    seen = _spread(np.take_along_axis(classes, (classes != 0).argmax(axis, keepdims=True), axis))
+    hue = np.concatenate([picture(channel) for channel in np.moveaxis(_VEINS[seen], -1, 0)], axis=-1)
+    colour = (0.8 * hue + glow * (0.2 * hue + 0.3 * (255 - hue))) * light
     organ = (1 - np.exp(-picture(liver.sum(axis, keepdims=True)) / 12)) * [44, 50, 66]
     return organ + ((thickness - 0.25) / 0.7).clip(0, 1) * (colour - organ)

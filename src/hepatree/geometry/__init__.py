@@ -4,6 +4,16 @@ World coordinates are DICOM's: millimetres towards the patient's left, posterior
 """
 
 from hepatree.geometry.grid import Box, Grid, Volume, bounding_box
-from hepatree.geometry.resampling import resample, resample_labels, share_in, smooth
+from hepatree.geometry.resampling import resample, resample_labels, sample, share_in, smooth
 
-__all__ = ["Box", "Grid", "Volume", "bounding_box", "resample", "resample_labels", "share_in", "smooth"]
+__all__ = [
+    "Box",
+    "Grid",
+    "Volume",
+    "bounding_box",
+    "resample",
+    "resample_labels",
+    "sample",
+    "share_in",
+    "smooth",
+]

@@ -180,6 +180,10 @@ class Volume:
         data[grid.box_covering(self.grid)] = self.data
         return Volume(data, grid)
 
+    def in_lps_order(self) -> Volume:
+        """The same voxels, with their axes running most nearly along L, P and S."""
+        return self.reorder_like(Grid((1, 1, 1), np.eye(4)))
+
     def reorder_like(self, grid: Grid) -> Volume:
         """The same voxels, with their axes swapped and flipped to run most nearly as the grid's do."""
         steps = grid.index_map_to(self.grid)[:3, :3]

@@ -77,6 +77,18 @@ def resample_labels(volume: Volume, grid: Grid) -> Volume:
     return Volume(data.T, grid)
 
 
+def sample(volume: Volume, points_mm: np.ndarray, *, nearest: bool = False) -> np.ndarray:
+    """Values at points whose coordinates lie on the last axis. Past the edge, its values continue."""
+    from scipy import ndimage
+
+    indices = volume.grid.world_to_index(points_mm.reshape(-1, 3)).T
+    data = volume.data.view(np.uint8) if volume.data.dtype == bool else volume.data
+    output = data.dtype if nearest else np.float32
+    # The small bias settles ties the same way whatever the rounding of the affines.
+    values = ndimage.map_coordinates(data.T, indices[::-1] + 1e-3 * nearest, output, 1 - nearest, "nearest")
+    return values.reshape(points_mm.shape[:-1])
+
+
 def smooth(volume: Volume, sigma_mm: float) -> Volume:
     """A Gaussian blur."""
     from scipy import ndimage

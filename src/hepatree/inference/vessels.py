@@ -26,6 +26,8 @@ class Vessels(NamedTuple):
     mask: Volume
     uncertainty: Volume | None
     """The variance among an ensemble's samples."""
+    depth: Volume
+    """From `depth_in_region`."""
 
 
 def find_vessels(predictor: "Predictor", ct: Volume, liver: Volume) -> Vessels:
@@ -36,12 +38,12 @@ def find_vessels(predictor: "Predictor", ct: Volume, liver: Volume) -> Vessels:
     if spec.architecture.windows and spec.clean_up.region != "box":
         wanted = image.with_data(resample(depth, image.grid).data > -MARGIN_MM)
     found = predictor(image, wanted)
-    depth = resample(depth, liver.grid)
+    fine = resample(depth, liver.grid)
     uncertainty = None
     if found.variance:
         variance = resample(found.variance, liver.grid, antialias=False).data
-        uncertainty = liver.with_data(variance * _region(liver, depth, spec.clean_up))
-    return Vessels(vessel_mask(found.mask, liver, depth, spec.clean_up), uncertainty)
+        uncertainty = liver.with_data(variance * _region(liver, fine, spec.clean_up))
+    return Vessels(vessel_mask(found.mask, liver, fine, spec.clean_up), uncertainty, depth)
 
 
 def depth_in_region(liver: Volume) -> Volume:
@@ -64,7 +66,9 @@ def vessel_mask(probability: Volume, liver: Volume, depth: Volume, rules: CleanU
     if enough of it lies in the liver itself, and not just under its surface. That removes specks and
     neighbours.
     """
-    found = resample(smooth(probability, rules.smoothing_mm), liver.grid, antialias=False).data > 0.5
+    found = (
+        resample(smooth(probability, rules.smoothing_mm), liver.grid, antialias=False).data > rules.threshold
+    )
     found &= _region(liver, depth, rules)
     touching = ndimage.generate_binary_structure(3, 1 if rules.connectivity == 6 else 3)
     pieces, count = ndimage.label(found.T, touching)

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
-from hepatree.io.masks import read_labels, read_mask
+from hepatree.io.masks import read_labels, read_mask, read_segments
 from hepatree.io.nifti import SUFFIXES, is_nifti, stem
 from hepatree.io.scan import read_scan
 
@@ -56,9 +54,7 @@ def read_case(folder: Path) -> Case:
     liver = read_mask(liver_path, ct.grid)
     if not liver.data.any():
         raise InputError(f"{liver_path} is empty.")
-    segments = read_labels(segments_path, ct.grid) if segments_path else None
-    if segments and np.max(segments.data) > 8:
-        raise InputError(f"{segments_path} holds label {segments.data.max()}; Couinaud segments are 1 to 8.")
+    segments = read_segments(segments_path, ct.grid) if segments_path else None
     vessels = read_mask(vessels_path, ct.grid) if vessels_path else None
     veins = read_labels(veins_path, ct.grid) if veins_path else None
     return Case(f"{folder.parent.name}/{folder.name}", ct, liver, segments, vessels, veins=veins)

@@ -19,12 +19,13 @@ PORTAL, HEPATIC, UNDETERMINED = 1, 2, 3
 
 def read_labels(source: Source, grid: Grid | None = None) -> Volume:
     """Whole numbers from 0 up, on `grid` if given. The same voxels in another axis order are accepted."""
+    name = _name(source)
     if isinstance(source, Volume):
-        name, volume = "The mask", source
+        volume = source
     elif isinstance(source, nib.Nifti1Image):
-        name, volume = "The mask", to_volume(source)
+        volume = to_volume(source)
     else:
-        name, volume = str(source), read_nifti(Path(source))
+        volume = read_nifti(Path(source))
 
     if grid is not None:
         reordered = volume.reorder_like(grid)
@@ -50,3 +51,14 @@ def read_mask(source: Source, grid: Grid | None = None) -> Volume:
     """A 0/1 mask, in which every label counts as 1."""
     labels = read_labels(source, grid)
     return labels.with_data((labels.data != 0).view(np.uint8))
+
+
+def read_segments(source: Source, grid: Grid) -> Volume:
+    segments = read_labels(source, grid)
+    if (most := segments.data.max()) > 8:
+        raise InputError(f"{_name(source)} holds label {most}; Couinaud segments are 1 to 8.")
+    return segments
+
+
+def _name(source: Source) -> str:
+    return "The mask" if isinstance(source, Volume | nib.Nifti1Image) else str(source)

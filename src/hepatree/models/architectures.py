@@ -191,7 +191,6 @@ class VesselnessConfig(Config):
     """In voxels."""
     strength: PositiveFloat
     """Frangi's c, in the input's units: weaker structure counts as noise."""
-    threshold: Annotated[float, Field(gt=0, lt=1)]
 
 
 Architecture = Annotated[

@@ -17,7 +17,7 @@ from hepatree.io.atomic import write_bytes
 from hepatree.models.architectures import Sampling
 from hepatree.models.filters import FILTERS
 from hepatree.models.settings import explain
-from hepatree.models.spec import ModelInfo, Task
+from hepatree.models.spec import ModelInfo, ModelSpec, Task
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -66,7 +66,9 @@ class ModelFile:
         except ValidationError as error:
             raise InputError(f"Cannot sample that way: {explain(error)}.") from error
         architecture = spec.architecture.model_copy(update={"sampling": sampling})
-        spec = spec.model_copy(update={"architecture": architecture})
+        return self.with_spec(spec.model_copy(update={"architecture": architecture}))
+
+    def with_spec(self, spec: ModelSpec) -> ModelFile:
         return replace(self, info=self.info.model_copy(update={"spec": spec}))
 
 

@@ -49,6 +49,7 @@ class CleanUp(Settings):
 
     smoothing_mm: Annotated[float, Field(ge=0, le=5)] = 0.6
     """Rough walls give false spurs on the centreline."""
+    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
     region: Literal["near_liver", "liver", "box"] = "near_liver"
     min_mm3: NonNegativeFloat = 30
     min_share: Share = 0
@@ -81,6 +82,10 @@ class ModelSpec(Settings):
     def parts(self) -> int:
         """The classes that the mask is divided into."""
         return COUINAUD_SEGMENTS if self.task == "liver" else 0
+
+    def trained_part(self) -> dict[str, Any]:
+        """The settings that the weights depend on."""
+        return self.model_dump(exclude={"clean_up": True, "architecture": {"sampling"}})
 
     @property
     def sampling(self) -> Sampling | None:

@@ -43,9 +43,9 @@ class Vesselness(Method):
         raise TypeError("The vesselness filter has nothing to learn.")
 
     def probabilities(self, image: Tensor, generator: Generator | None = None) -> list[Tensor]:
-        """The greatest response over the scales, mapped so that the threshold becomes one half."""
+        """The greatest response over the scales."""
         best = torch.zeros_like(image)
         for volume, response in zip(image[:, 0], best[:, 0], strict=True):
             for sigma in self.config.sigmas:
                 torch.maximum(response, frangi(volume, sigma, self.config.strength), out=response)
-        return [best / (best + self.config.threshold)]
+        return [best]

@@ -11,6 +11,7 @@ _LIVER_HU = (-60, 300)
 _SURE = 0.68
 _NO_VESSELS, _FEW_VESSELS = 0.001, 0.01
 """Shares of the liver's volume."""
+_ATTACHED_PERCENT = 75
 _CUT_MM2 = 1000
 """A liver that meets the scan's edge over a larger area is cut off; over a smaller one, it merely touches."""
 
@@ -68,3 +69,16 @@ def few_vessels(vessels_ml: float, liver_ml: float) -> Finding | None:
     if vessels_ml < _FEW_VESSELS * liver_ml:
         return Finding(code="few_vessels", message=f"Few vessels were found. {advice}")
     return None
+
+
+def broken_tree(vein: str, attached_percent: float | None) -> Finding | None:
+    """None for `attached_percent` means that there is no such tree."""
+    if attached_percent is None:
+        message = f"There is no {vein} tree, so all that depends on its territories is unknown."
+        return Finding(code=f"no_{vein}_tree", message=message)
+    if attached_percent >= _ATTACHED_PERCENT:
+        return None
+    return Finding(
+        code=f"{vein}_tree_broken",
+        message=f"Only {attached_percent:.0f}% of the {vein} tree is on its root; its territories are rough.",
+    )

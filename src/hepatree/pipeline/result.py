@@ -1,6 +1,7 @@
 """A segmentation, and its files."""
 
 import os
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +11,33 @@ from PIL import Image
 from hepatree.export.preview import draw_preview
 from hepatree.geometry import Volume
 from hepatree.io.atomic import staged
+from hepatree.io.masks import Source
 from hepatree.io.nifti import write_nifti
 from hepatree.io.scan import Scan
+from hepatree.pipeline.analysis import Analysis
+from hepatree.pipeline.analyze import analyze
+from hepatree.pipeline.exports import (
+    MEASURES,
+    analysis_files,
+    earlier_record,
+    parse_exports,
+    with_earlier_exports,
+)
 from hepatree.pipeline.summary import Summary
 
-_VOLUMES = ("liver", "segments", "vessels", "uncertainty")
-FILES = (*(f"{name}.nii.gz" for name in _VOLUMES), "preview.png", "summary.json")
+_MASKS = ("liver", "segments", "vessels", "veins")
+_UNCERTAINTY, _SUMMARY = "uncertainty.nii.gz", "summary.json"
+FILES = (*(f"{name}.nii.gz" for name in _MASKS), "preview.png", _SUMMARY)
+
+
+def result_files(folder: Path, exports: list[str], is_ensemble: bool = False) -> list[str]:
+    """What a result replaces in a folder: its own files, and those of an earlier result that it outdates."""
+    names = list(FILES[:-1])
+    if is_ensemble or (earlier_record(folder / _SUMMARY).get("sampling") or {}).get("samples", 1) > 1:
+        names.append(_UNCERTAINTY)
+    if exports or earlier_record(folder / MEASURES):
+        names += analysis_files(with_earlier_exports(exports, folder))
+    return [*names, _SUMMARY]
 
 
 @dataclass(frozen=True)
@@ -25,30 +47,46 @@ class Segmentation:
     liver: Volume = field(repr=False)
     segments: Volume = field(repr=False)
     vessels: Volume = field(repr=False)
+    veins: Volume = field(repr=False)
+    """The vessels as 1 portal, 2 hepatic and 3 undetermined."""
     summary: Summary
     scan: Scan = field(repr=False)
     uncertainty: Volume | None = field(default=None, repr=False)
     """For an ensemble, the variance of each voxel among its samples: float32, from 0 to 0.25."""
 
+    def analyze(self, *, tumour: Source | None = None, margin_mm: float = 10.0) -> Analysis:
+        """The trees and their territories, and the lesions of a tumour mask on the scan's grid."""
+        return analyze(
+            liver=self.liver,
+            veins=self.veins,
+            segments=self.segments,
+            tumour=tumour,
+            ct=self.scan.ct,
+            margin_mm=margin_mm,
+        )
+
     def preview(self) -> Image.Image:
         summary = self.summary
         caption = f"Liver {summary.liver_ml:.0f} ml    Vessels {summary.vessels_ml:.0f} ml"
         caption += "".join(f"    ({finding.code.replace('_', ' ')})" for finding in summary.findings)
-        vessels = self.vessels.trim(2)
-        return draw_preview(self.scan.ct, self.segments, vessels, summary.liver_median_hu, caption)
+        return draw_preview(self.scan.ct, self.segments, self.veins.trim(2), summary.liver_median_hu, caption)
 
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the masks, `preview.png` and `summary.json`: all of them or none."""
+    def save(
+        self, folder: str | os.PathLike[str], *, export: str | Iterable[str] = (), overwrite: bool = False
+    ) -> None:
+        """Write the masks, `preview.png`, `summary.json` and the exports (tree, mesh or all): all or none."""
+        asked = parse_exports(export)
+        volumes = {f"{name}.nii.gz": getattr(self, name) for name in _MASKS}
+        volumes |= {_UNCERTAINTY: self.uncertainty} if self.uncertainty else {}
+        names = result_files(Path(folder), asked, self.uncertainty is not None)
         # Compression releases the interpreter lock, so the masks are written while the preview is drawn.
-        with staged(Path(folder), FILES, overwrite) as stage, ThreadPoolExecutor(len(_VOLUMES)) as pool:
+        with staged(Path(folder), names, overwrite) as stage, ThreadPoolExecutor(len(volumes)) as pool:
             jobs = [
-                pool.submit(write_nifti, volume, stage / f"{name}.nii.gz", self.scan.header)
-                for name in _VOLUMES
-                if (volume := getattr(self, name))
+                pool.submit(write_nifti, v, stage / name, self.scan.header) for name, v in volumes.items()
             ]
             self.preview().save(stage / "preview.png", compress_level=1)
-            (stage / "summary.json").write_text(
-                self.summary.model_dump_json(indent=2) + "\n", encoding="utf-8"
-            )
+            (stage / _SUMMARY).write_text(self.summary.model_dump_json(indent=2) + "\n", encoding="utf-8")
+            for name, content in (self.analyze().exports(asked) if asked else {}).items():
+                (stage / name).write_bytes(content)
             for job in jobs:
                 job.result()

@@ -9,6 +9,10 @@ from importlib.metadata import version
 
 import numpy as np
 
+from hepatree.anatomy import couinaud
+from hepatree.anatomy.bridges import Contrast
+from hepatree.anatomy.graph import VEINS
+from hepatree.anatomy.trunks import join_trunks
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
 from hepatree.inference.liver import couinaud_segments, liver_mask
@@ -20,6 +24,7 @@ from hepatree.models.file import open_model
 from hepatree.pipeline import findings
 from hepatree.pipeline.result import Segmentation
 from hepatree.pipeline.summary import ModelUsed, ScanFacts, Summary
+from hepatree.pipeline.veins import label_veins
 
 
 def segment(
@@ -28,18 +33,20 @@ def segment(
     liver: Source | None = None,
     model: str | os.PathLike[str] = "vessels",
     liver_model: str | os.PathLike[str] = "liver",
+    vein_model: str | os.PathLike[str] = "veins",
     series: str | None = None,
     device: str = "auto",
     precision: str = "auto",
     sampling: Mapping[str, object] | None = None,
 ) -> Segmentation:
-    """Find the liver, its Couinaud segments and its vessels in a portal-venous CT.
+    """Find the liver, its Couinaud segments and its portal and hepatic veins in a portal-venous CT.
 
     Args:
         source: A NIfTI file, a DICOM folder or zip, a nibabel image or a `Volume`, in Hounsfield units.
         liver: A liver mask on the same grid, used in place of the automatic one.
         model: The vessel model: a bundled one by name, or a model file.
         liver_model: The model for the liver and its segments, likewise.
+        vein_model: The model that tells portal from hepatic veins, likewise.
         series: The DICOM series to use where there are several.
         device: auto (CUDA where present), cpu, cuda or mps.
         precision: auto (bfloat16 where the hardware has it), float32 or bfloat16.
@@ -60,6 +67,7 @@ def segment(
         files = {
             "liver": open_model(liver_model, "liver"),
             "vessels": open_model(model, "vessels").with_sampling(sampling or {}),
+            "veins": open_model(vein_model, "veins"),
         }
         inputs = pool.submit(_read_inputs, source, liver, series)
         # Importing PyTorch takes about as long as reading a scan, so the two run side by side.
@@ -68,7 +76,9 @@ def segment(
 
         where = choose_device(device)
         dtype = choose_precision(where, precision)
-        find_liver, vessel_network = (Predictor(f.load(), f.info.spec, where, dtype) for f in files.values())
+        find_liver, vessel_network, vein_network = (
+            Predictor(f.load(), f.info.spec, where, dtype) for f in files.values()
+        )
         scan, given = inputs.result()
     ct = scan.ct
 
@@ -84,16 +94,27 @@ def segment(
         del organ
 
     with timed("vessels"):
-        vessels, uncertainty = find_vessels(vessel_network, ct, boxed)
-        in_liver_ml = boxed.with_data(vessels.data & boxed.data).ml
-        sparse = findings.few_vessels(in_liver_ml, boxed.ml)
+        vessels, uncertainty, depth = find_vessels(vessel_network, ct, boxed)
+        sparse = findings.few_vessels(boxed.with_data(vessels.data & boxed.data).ml, boxed.ml)
 
+    with timed("veins"):
+        contrast = Contrast(ct, liver_hu)
+        veins = label_veins(vein_network, boxed, vessels, contrast, depth)
+        # A model that is scored in a region of its own keeps the mask that its paper defines.
+        if vessel_network.spec.clean_up.region == "near_liver":
+            veins = join_trunks(veins, contrast, depth)
+            vessels = veins.with_data((veins.data != 0).view(np.uint8))
+
+    segments_ml = couinaud.volumes_ml(segments)
     summary = Summary(
         hepatree_version=version("hepatree"),
         liver_ml=round(boxed.ml, 1),
         vessels_ml=round(vessels.ml, 1),
-        vessels_in_liver_ml=round(in_liver_ml, 1),
-        segments_ml={i: round(boxed.with_data(segments.data == i).ml, 1) for i in range(1, 9)},
+        vessels_in_liver_ml=round(boxed.with_data(vessels.data & boxed.data).ml, 1),
+        veins_ml={name: round(veins.with_data(veins.data == label).ml, 1) for name, label in VEINS.items()},
+        segments_ml=segments_ml,
+        sections_ml=couinaud.grouped_ml(segments_ml, couinaud.SECTIONS),
+        hemilivers_ml=couinaud.grouped_ml(segments_ml, couinaud.HEMILIVERS),
         liver_median_hu=round(liver_hu, 1),
         liver_source="given" if given else "model",
         liver_complete=cut_off is None,
@@ -107,8 +128,10 @@ def segment(
         precision=str(dtype).removeprefix("torch."),
         seconds=seconds,
     )
-    boxed, segments, vessels = (mask.uncrop(ct.grid) for mask in (boxed, segments, vessels))
-    return Segmentation(boxed, segments, vessels, summary, scan, uncertainty and uncertainty.uncrop(ct.grid))
+    boxed, segments, vessels, veins = (mask.uncrop(ct.grid) for mask in (boxed, segments, vessels, veins))
+    return Segmentation(
+        boxed, segments, vessels, veins, summary, scan, uncertainty and uncertainty.uncrop(ct.grid)
+    )
 
 
 def _read_inputs(source: Source, liver: Source | None, series: str | None) -> tuple[Scan, Volume | None]:

@@ -31,7 +31,10 @@ class Summary(BaseModel):
     liver_ml: float
     vessels_ml: float
     vessels_in_liver_ml: float
+    veins_ml: dict[str, float] | None = None
     segments_ml: dict[int, float]
+    sections_ml: dict[str, float] | None = None
+    hemilivers_ml: dict[str, float] | None = None
     liver_median_hu: float
     liver_source: Literal["model", "given"]
     liver_complete: bool

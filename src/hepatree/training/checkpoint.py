@@ -69,7 +69,7 @@ class TrainingState:
 
 
 def read_position(path: Path, recipe: Recipe) -> Position:
-    """Where the checkpoint stands. It must come from this recipe; only the card may have changed."""
+    """Where the checkpoint stands. It must come from a recipe that gives the same weights."""
     with reading(path):
         position = Position.model_validate_json(read_metadata(path, "checkpoint", FORMAT_VERSION))
     if changed := recipe.difference(position.recipe):

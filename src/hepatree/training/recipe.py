@@ -123,8 +123,11 @@ class Recipe(Settings):
         return self.model_copy(update={"split": self.split.model_copy(update={"fold": fold})})
 
     def difference(self, other: "Recipe") -> str | None:
-        """The first table, apart from the card, in which the two differ."""
-        return next((key for key, value in self if key != "card" and value != getattr(other, key)), None)
+        """The first table in which the two differ in a way that changes the weights."""
+        mine, theirs = (
+            dict(each) | {"card": None, "model": each.model.trained_part()} for each in (self, other)
+        )
+        return next((key for key in mine if mine[key] != theirs[key]), None)
 
 
 def read_table(path: Path) -> dict[str, Any]:

@@ -60,8 +60,10 @@ def train(
     base = open_model(settings.start_from) if settings.start_from else None
     if base and base.path and base.path.resolve() == (folder / MODEL).resolve():
         raise InputError(f"The run would replace {base.path}, which it starts from. Choose another folder.")
-    if base and base.info.spec != recipe.model:
-        raise InputError(f"[model] must be that of {settings.start_from}. Leave the table out to use it.")
+    if base and base.info.spec.trained_part() != recipe.model.trained_part():
+        raise InputError(
+            f"[model] must be that of {settings.start_from}, but for sampling and clean_up. Or leave it out."
+        )
     wanted = choose_device(device)
     mixed = choose_precision(wanted, settings.precision) == torch.bfloat16
     accelerator = Accelerator(cpu=wanted.type == "cpu")

@@ -1,0 +1,115 @@
+"""A traced graph against a phantom's true trees. The tests use these measures too."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from hepatree.phantom.generate import Phantom
+from hepatree.phantom.tree import Tree
+from hepatree.pipeline.analysis import Analysis
+
+WIDE_MM = 3.0
+
+
+class Errors(NamedTuple):
+    length: float
+    """Traced over true, less 1."""
+    diameters_mm: list[float]
+    forks_found: list[bool]
+    territories: list[float]
+    """As shares of the liver."""
+
+
+def measure(phantom: Phantom, analysis: Analysis) -> Errors:
+    veins, grid = phantom.veins, phantom.case.ct.grid
+    liver = grid.index_to_world(np.argwhere(phantom.case.liver.data))[::7]
+    true_length, diameters, forks, territories = 0.0, [], [], []
+    for name, trees in (("portal", [veins.portal]), ("hepatic", [*veins.hepatic, veins.cava])):
+        branches = analysis.graph.of(name)
+        owners = np.array([branch.id for branch in branches for _ in branch.radii_mm[1:]])
+        traced = KDTree([point for branch in branches for point in branch.points_mm[1:]])
+        radii = np.array([radius for branch in branches for radius in branch.radii_mm[1:]])
+        parents = {branch.parent for branch in branches}
+        traced_forks = KDTree([branch.points_mm[-1] for branch in branches if branch.id in parents])
+
+        everything = Tree(
+            *(
+                np.concatenate([getattr(t, key) for t in trees])
+                for key in ("points_mm", "parents", "radii_mm")
+            )
+        )
+        for tree in trees:
+            middle = np.array(grid.shape) / 2
+            in_scan = (np.abs(grid.world_to_index(tree.points_mm) + 0.5 - middle) < middle).all(axis=1)
+            steps = np.linalg.norm(tree.points_mm[1:] - tree.points_mm[tree.parents[1:]], axis=1)
+            true_length += steps[in_scan[1:]].sum()
+
+            # A branch is wide where it is so in the open: inside a wider vessel, no mask shows it.
+            is_open = in_scan & _in_the_open(tree, everything)
+            wide: dict[int, int] = {}
+            for run in _runs(tree):
+                seen = run[1:][is_open[run[1:]]]
+                if len(seen) and 2 * tree.radii_mm[seen].mean() > WIDE_MM:
+                    found = radii[traced.query(tree.points_mm[seen])[1]]
+                    diameters.append(2 * (found - tree.radii_mm[seen]).mean())
+                    wide[run[0]] = wide.get(run[0], 0) + 1
+            for fork in (point for point, count in wide.items() if count > 1 and point):
+                forks.append(traced_forks.query(tree.points_mm[fork])[0] <= max(5, 2 * tree.radii_mm[fork]))
+
+        # First order: the right and left portal veins, and the right, middle and left hepatic veins.
+        feeding = [
+            (tree, _descendants(tree, 0 if name == "hepatic" else _runs(tree)[0][-1]))
+            for tree in trees
+            if tree is not veins.cava
+        ]
+        nearest = KDTree(np.vstack([tree.points_mm[mask] for tree, mask in feeding])).query(liver)[1]
+        shares = np.bincount(nearest, minlength=sum(mask.sum() for _, mask in feeding)) / len(liver)
+        for tree, mask in feeding:
+            own = np.zeros(len(mask))
+            own[mask], shares = shares[: mask.sum()], shares[mask.sum() :]
+            for start in np.flatnonzero(mask & ~mask[tree.parents]):
+                point = _first_open(tree, start, _in_the_open(tree, everything))
+                # A hepatic vein is measured from where it is clear of the vena cava.
+                if (
+                    point is not None
+                    and (true := own[_descendants(tree, start if name == "portal" else point)].sum()) > 0.1
+                ):
+                    branch = analysis.graph.branches[owners[traced.query(tree.points_mm[point])[1]] - 1]
+                    while name == "portal" and (branch.generation or 0) > 1:
+                        branch = analysis.graph.branches[branch.parent - 1]
+                    territories.append((branch.territory_ml or 0) / analysis.measures.liver_ml - true)
+    length = sum(branch.length_mm for branch in analysis.graph.branches)
+    return Errors(length / true_length - 1, diameters, forks, territories)
+
+
+def _runs(tree: Tree) -> list[np.ndarray]:
+    """The points from each fork to the next."""
+    counts = np.bincount(tree.parents[1:], minlength=len(tree.parents))
+    runs: dict[int, list[int]] = {}
+    for point, parent in enumerate(tree.parents.tolist()[1:], start=1):
+        runs[point] = [*runs.pop(parent), point] if parent and counts[parent] == 1 else [parent, point]
+    return sorted((np.array(run) for run in runs.values()), key=lambda run: run[1])
+
+
+def _in_the_open(tree: Tree, everything: Tree) -> np.ndarray:
+    distances = np.linalg.norm(tree.points_mm[:, None] - everything.points_mm, axis=2)
+    is_wider = everything.radii_mm > 1.3 * tree.radii_mm[:, None]
+    return ~(is_wider & (distances < everything.radii_mm + tree.radii_mm[:, None])).any(axis=1)
+
+
+def _descendants(tree: Tree, point: int) -> np.ndarray:
+    below = np.zeros(len(tree.parents), bool)
+    for i, parent in enumerate(tree.parents.tolist()[1:], start=1):
+        below[i] = parent == point or below[parent]
+    return below
+
+
+def _first_open(tree: Tree, point: int, is_open: np.ndarray) -> int | None:
+    """Down the widest way, the first point that is in the open and 15 mm on."""
+    start = tree.points_mm[point]
+    while not is_open[point] or np.linalg.norm(tree.points_mm[point] - start) < 15:
+        if not len(children := np.flatnonzero(tree.parents == point)):
+            return None
+        point = children[tree.radii_mm[children].argmax()]
+    return point

@@ -1,0 +1,1 @@
+"""From masks to anatomy: arrays in, values out. Points are LPS millimetres."""

@@ -1,0 +1,74 @@
+"""Gaps in a mask that the scan shows to be vessel."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.spatial import KDTree
+
+from hepatree.anatomy.lumen import Lumen, groups
+from hepatree.geometry import Volume, sample
+
+GAP_MM = 8.0
+_SUPPORT = 0.3
+"""All of a gap must show this share of the contrast that the smaller piece has beside it."""
+_LEAST_HU = 8.0
+_TRIES = 24
+_CROSS = 0.6 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+"""Averaging over these offsets calms the noise."""
+
+
+class Contrast(NamedTuple):
+    ct: Volume
+    liver_hu: float
+
+    def at(self, points_mm: np.ndarray) -> np.ndarray:
+        """HU above the parenchyma."""
+        return sample(self.ct, points_mm[..., None, :] + _CROSS).mean(axis=-1) - self.liver_hu
+
+
+def find_bridges(
+    lumen: Lumen,
+    contrast: Contrast,
+    gap_mm: float = GAP_MM,
+    least_mm3: float = 0,
+    where: np.ndarray | bool = True,
+) -> np.ndarray:
+    """Pairs of nodes that join pieces, shortest first and without making loops. Each starts in `where`."""
+    pieces = lumen.pieces(lumen.pairs)
+    sizes = np.bincount(pieces, lumen.volumes_mm3)
+    rank = np.argsort(np.argsort(sizes, kind="stable"))[pieces]
+    offers = []
+    for nodes, size in zip(groups(pieces), sizes, strict=True):
+        starts = nodes[np.broadcast_to(where, pieces.shape)[nodes]]
+        if size >= least_mm3 and len(starts) and rank[nodes[0]] < len(sizes) - 1:
+            offers += _offers(lumen, starts, pieces, rank, contrast, gap_mm)
+    joined = DisjointSet(range(len(sizes)))
+    bridges = [(a, b) for _, a, b in sorted(offers) if joined.merge(int(pieces[a]), int(pieces[b]))]
+    return np.array(bridges, int).reshape(-1, 2)
+
+
+def _offers(
+    lumen: Lumen, nodes: np.ndarray, pieces: np.ndarray, rank: np.ndarray, contrast: Contrast, gap_mm: float
+) -> list[tuple[float, int, int]]:
+    """The supported straight lines from a piece to each larger one nearby, with their lengths."""
+    own = lumen.points_mm[nodes]
+    low, high = own.min(axis=0), own.max(axis=0)
+    near = np.array(
+        lumen.search.query_ball_point((low + high) / 2, (high - low).max() / 2 + gap_mm, p=np.inf)
+    )
+    near = np.sort(near[rank[near] > rank[nodes[0]]])
+    search = KDTree(own)
+    gaps, nearest = search.query(lumen.points_mm[near], distance_upper_bound=gap_mm)
+    offers = []
+    for other in np.unique(pieces[near[np.isfinite(gaps)]]):
+        found = np.flatnonzero(np.isfinite(gaps) & (pieces[near] == other))
+        found = found[np.argsort(gaps[found], kind="stable")]
+        # The shortest line may leave the vessel where it bends, so longer ones are tried too.
+        found = found[np.unique(np.geomspace(1, len(found), _TRIES).astype(int) - 1)]
+        starts, ends = own[nearest[found]], lumen.points_mm[near[found]]
+        lines = starts[:, None] + np.linspace(0, 1, round(gap_mm) + 2)[:, None] * (ends - starts)[:, None]
+        beside = np.median(contrast.at(own[search.query(starts[0], range(1, min(len(own), 20) + 1))[1]]))
+        supported = found[contrast.at(lines).min(axis=1) >= max(_SUPPORT * beside, _LEAST_HU)]
+        offers += [(round(gaps[i], 3), int(nodes[nearest[i]]), int(near[i])) for i in supported[:1]]
+    return offers

@@ -1,0 +1,37 @@
+"""The centre and size of a vessel's cross-section, finer than a voxel."""
+
+import numpy as np
+
+from hepatree.geometry import Volume, sample
+
+_RAYS, _SAMPLES = 12, 14
+_OVAL = 1.4
+"""A ray that runs farther than this many median rays has gone down a side branch."""
+
+
+def cross_sections(
+    mask: Volume, points_mm: np.ndarray, directions: np.ndarray, rough_radii_mm: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Centres, and radii of circles of equal area, from rays to the wall. Outside the mask, radii are 0."""
+    helper = np.eye(3)[np.abs(directions).argmin(axis=1)]
+    first = _unit(np.cross(directions, helper))
+    second = _unit(np.cross(directions, first))
+    angles = np.arange(_RAYS)[:, None] * 2 * np.pi / _RAYS
+    rays = np.cos(angles) * first[:, None] + np.sin(angles) * second[:, None]
+    step = (2 * rough_radii_mm + 2) / (_SAMPLES - 1)
+
+    values = sample(
+        mask,
+        points_mm[:, None, None] + rays[:, :, None] * (step[:, None] * np.arange(_SAMPLES))[:, None, :, None],
+    )
+    values[..., -1] = 0
+    beyond = (values < 0.5).argmax(axis=-1, keepdims=True)
+    inner, outer = (np.take_along_axis(values, index, -1) for index in (beyond - 1, beyond))
+    lengths = np.where(beyond > 0, beyond - (0.5 - outer) / np.maximum(inner - outer, 1e-6), 0)[..., 0]
+    lengths = np.minimum(lengths, _OVAL * np.median(lengths, axis=1, keepdims=True)) * step[:, None]
+    # For a circle, the mean squared ray gives its area, and the mean ray half the way to its centre.
+    return points_mm + 2 * (rays * lengths[..., None]).mean(axis=1), np.sqrt((lengths**2).mean(axis=1))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)

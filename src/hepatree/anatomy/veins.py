@@ -1,0 +1,66 @@
+"""Telling portal from hepatic veins, where the two trees touch.
+
+Each tree grows from its root and pays for every step: for the vein model's doubt, for a vessel that widens,
+as it does beyond a mere contact, and for leading back towards the root. A vessel goes to the tree that
+reaches it more cheaply.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from hepatree.anatomy.bridges import Contrast, find_bridges
+from hepatree.anatomy.lumen import Lumen
+from hepatree.geometry import Volume, sample
+from hepatree.io.masks import HEPATIC, PORTAL, UNDETERMINED
+
+_SURE = 0.9
+_WIDENING, _RETURNING = 15.0, 3.0
+"""Widening by a factor of e, and a millimetre back, cost this many millimetres that the model rules out."""
+_CAUTION = 0.5
+"""The share of those two costs that is due even where the model has no doubt."""
+_FRESH_START = 35.0
+"""What it costs to begin apart from the root, at a node of which the model is sure."""
+_TRUNK_SHARE = 0.15
+"""A sure stretch with this share of the largest one's volume is a root too: masks often lack the trunk."""
+_TIE = 0.5
+
+
+def split_veins(
+    vessels: Volume, portal_probability: Volume, contrast: Contrast | None, depth: Volume | None = None
+) -> Volume:
+    """The vessel mask, which must not be empty, as 1 portal, 2 hepatic and 3 undetermined."""
+    lumen = Lumen.of(vessels, depth)
+    pairs = np.vstack([lumen.pairs, find_bridges(lumen, contrast)]) if contrast else lumen.pairs
+    belief = sample(portal_probability, lumen.points_mm).astype(float).round(3)
+    portal, hepatic = (
+        _cost_from_root(lumen, pairs, belief, PORTAL),
+        _cost_from_root(lumen, pairs, 1 - belief, HEPATIC),
+    )
+    labels = np.select([portal + _TIE < hepatic, hepatic + _TIE < portal], [PORTAL, HEPATIC], UNDETERMINED)
+    return lumen.paint(labels, vessels)
+
+
+def _cost_from_root(lumen: Lumen, pairs: np.ndarray, belief: np.ndarray, vein: int) -> np.ndarray:
+    count, sure = len(belief), belief > _SURE
+    if not sure.any():
+        return np.full(count, np.inf)
+    stretches = lumen.pieces(lumen.pairs[sure[lumen.pairs].all(axis=1)])
+    volumes = np.bincount(stretches, lumen.volumes_mm3 * sure)
+    root = lumen.trunk_end(lumen.longest(stretches, sure), vein)
+    distance = np.linalg.norm(lumen.points_mm - lumen.points_mm[root], axis=1)
+
+    start, end = np.vstack([pairs, pairs[:, ::-1]]).T
+    doubt = 1.001 - belief[end]
+    widening = np.maximum(np.log(lumen.room_mm[end] / lumen.room_mm[start]), 0)
+    returning = np.maximum(distance[start] - distance[end], 0)
+    steps = np.tile(lumen.lengths_mm(pairs), 2) * doubt**3
+    steps += (_CAUTION + doubt) * (_WIDENING * widening + _RETURNING * returning)
+
+    # One further node leads to every place where the tree may begin.
+    seeds = np.flatnonzero(sure)
+    fees = np.where(volumes[stretches[seeds]] >= _TRUNK_SHARE * volumes.max(), 1e-6, _FRESH_START)
+    edges = np.r_[start, np.full(len(seeds), count)], np.r_[end, seeds]
+    return csgraph.dijkstra(sparse.csr_matrix((np.r_[steps, fees], edges), (count + 1,) * 2), indices=count)[
+        :-1
+    ]

@@ -1,0 +1,110 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hepatree.cli.options import ExportOption, Overwrite, SeriesOption, check_inputs_survive
+from hepatree.errors import InputError
+
+if TYPE_CHECKING:
+    from hepatree.anatomy.lesions import Nearness
+    from hepatree.pipeline.analysis import Measures
+
+
+def _mask(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Masks, in place of the folder's or beside them")
+
+
+def analyze(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")],
+    folder: Annotated[Path | None, typer.Argument(help="A folder that segment wrote.")] = None,
+    liver: Annotated[Path | None, _mask("The liver.")] = None,
+    veins: Annotated[Path | None, _mask("Vessels as 1 portal, 2 hepatic, 3 undetermined.")] = None,
+    portal: Annotated[Path | None, _mask("The portal vein alone.")] = None,
+    hepatic: Annotated[Path | None, _mask("The hepatic veins alone.")] = None,
+    vessels: Annotated[Path | None, _mask("Both veins in one mask, to be split here.")] = None,
+    segments: Annotated[Path | None, _mask("Couinaud segments 1 to 8.")] = None,
+    tumour: Annotated[Path | None, _mask("The tumours.", "--tumour", "--tumor")] = None,
+    ct: Annotated[
+        Path | None, typer.Option(help="The scan, to bridge gaps and to find missing segments.")
+    ] = None,
+    series: SeriesOption = None,
+    margin: Annotated[float, typer.Option(help="List the branches within these mm of a tumour.")] = 10.0,
+    resect: Annotated[
+        list[str] | None,
+        typer.Option(help='Segments such as 5-8, or an operation such as "right hepatectomy".'),
+    ] = None,
+    divide: Annotated[
+        list[str] | None, typer.Option(help="Branches to divide, by their ids, such as 3,17.")
+    ] = None,
+    tree: Annotated[
+        Path | None, typer.Option(help="The tree.json that the ids come from. Default: the folder's.")
+    ] = None,
+    export: ExportOption = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Trees, territories, tumour margins and the remnant, from masks of any origin."""
+    from hepatree.anatomy.resection import parse_segments
+    from hepatree.io.atomic import check_writable
+    from hepatree.pipeline import analyze as job
+    from hepatree.pipeline.analysis import VEINS_FILE
+    from hepatree.pipeline.exports import analysis_files, parse_exports
+
+    check_writable(output, analysis_files(parse_exports(export or ())), overwrite)
+    if vessels:
+        check_inputs_survive(output, [VEINS_FILE], vessels, liver, segments, tumour, ct)
+    chosen, words = parse_segments(resect or ()), ",".join(divide or ()).replace(",", " ").split()
+    if not all(word.isdecimal() for word in words):
+        raise InputError(f"--divide takes the ids of branches.csv, such as 3,17, not {' '.join(words)!r}.")
+    # Ids mean something only in the tree that they were read from.
+    if words and tree is None and not (folder and (tree := folder / "tree.json").exists()):
+        raise InputError(
+            "--divide needs the tree that the ids come from. Make it with --export tree; give it as --tree."
+        )
+    result = job.analyze(
+        folder,
+        liver=liver,
+        veins=veins,
+        portal=portal,
+        hepatic=hepatic,
+        vessels=vessels,
+        segments=segments,
+        tumour=tumour,
+        ct=ct,
+        series=series,
+        tree=tree,
+        margin_mm=margin,
+    )
+    if resect or divide:
+        result.measures.resection = result.resect(chosen, map(int, words))
+    result.save(output, export=export or (), overwrite=overwrite)
+    _print_measures(result.measures)
+    typer.echo(f"Results are in {output}.")
+
+
+def _print_measures(measures: "Measures") -> None:
+    def ml(value: float | None) -> str:
+        return "unknown" if value is None else f"{value:.0f} ml"
+
+    def near(vessel: "Nearness | None") -> str:
+        return f"{vessel.distance_mm:.1f} mm (branch {vessel.branch})" if vessel else "none"
+
+    sides = "".join(f", {side} {ml(value)}" for side, value in (measures.hemilivers_ml or {}).items())
+    typer.echo(f"Liver     {ml(measures.liver_ml)}{sides}")
+    for name, tree in (("Portal", measures.portal), ("Hepatic", measures.hepatic)):
+        if tree:
+            size = f"{tree.branches} branches, {tree.length_mm / 10:.0f} cm"
+            typer.echo(f"{name:<9} {size}, {tree.attached_percent:.0f}% attached to the root")
+    for lesion in measures.lesions or ():
+        place = f" in segment {', '.join(map(str, lesion.segments_ml))}" if lesion.segments_ml else ""
+        vessels = f"major portal {near(lesion.nearest_portal)}, hepatic {near(lesion.nearest_hepatic)}"
+        typer.echo(f"Lesion {lesion.id:<2} {lesion.ml:.1f} ml{place}; {vessels}")
+    if left := measures.resection:
+        share = "" if left.remnant_percent is None else f" ({left.remnant_percent:.0f}%)"
+        losses = (
+            f"without inflow {ml(left.without_inflow_ml)}, without drainage {ml(left.without_drainage_ml)}"
+        )
+        tumour = f"; tumour left {left.tumour_left_ml:.1f} ml" if left.tumour_left_ml else ""
+        typer.echo(f"Remnant   {ml(left.remnant_ml)}{share}; {losses}{tumour}")
+    for finding in measures.findings:
+        typer.echo(f"Warning: {finding.message}", err=True)

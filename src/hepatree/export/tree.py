@@ -1,0 +1,47 @@
+"""The centreline graph as a table, as JSON, and as lines for 3D Slicer."""
+
+import csv
+import io
+import json
+
+from hepatree.anatomy.graph import Branch, Graph
+from hepatree.export.colours import COLOURS
+
+FILES = ("branches.csv", "tree.json", "centrelines.mrk.json")
+_SLICER_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
+    "markups-schema-v1.0.3.json#"
+)
+_CONTROL_STEP = 3
+
+
+def tree_files(graph: Graph) -> dict[str, bytes]:
+    texts = _table(graph), graph.model_dump_json(), _curves(graph)
+    return {name: text.encode() for name, text in zip(FILES, texts, strict=True)}
+
+
+def _table(graph: Graph) -> str:
+    columns = [name for name in Branch.model_fields if name not in ("points_mm", "radii_mm")]
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *([getattr(b, name) for name in columns] for b in graph.branches)])
+    return text.getvalue()
+
+
+def _curves(graph: Graph) -> str:
+    markups = []
+    for branch in graph.branches:
+        points = [*branch.points_mm[:-1:_CONTROL_STEP], branch.points_mm[-1]]
+        colour = [round(value / 255, 3) for value in COLOURS[branch.vein]]
+        display = {"color": colour, "selectedColor": colour, "glyphScale": 0.6, "lineThickness": 1.0}
+        markups.append(
+            {
+                "type": "Curve",
+                "name": f"{branch.vein} {branch.id}",
+                "coordinateSystem": "LPS",
+                "coordinateUnits": "mm",
+                "locked": True,
+                "controlPoints": [{"position": point} for point in points],
+                "display": display | {"propertiesLabelVisibility": False, "pointLabelsVisibility": False},
+            }
+        )
+    return json.dumps({"@schema": _SLICER_SCHEMA, "markups": markups})

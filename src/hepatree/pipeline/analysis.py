@@ -1,0 +1,216 @@
+"""The anatomy of one liver, and its files."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from hepatree.anatomy import couinaud
+from hepatree.anatomy.graph import VEINS, Graph, Vein
+from hepatree.anatomy.lesions import Lesion, describe_lesions
+from hepatree.anatomy.resection import Resection, parse_segments, resect
+from hepatree.anatomy.territories import Parenchyma, Supply
+from hepatree.errors import InputError
+from hepatree.export import mesh, tree
+from hepatree.geometry import Grid, Volume, sample
+from hepatree.io.atomic import staged
+from hepatree.io.nifti import write_nifti
+from hepatree.pipeline import findings
+from hepatree.pipeline.exports import MEASURES, analysis_files, parse_exports, with_earlier_exports
+from hepatree.pipeline.summary import Finding
+
+VEINS_FILE = "veins.nii.gz"
+
+
+class TreeMeasures(BaseModel):
+    ml: float
+    length_mm: float
+    branches: int
+    attached_percent: float
+    """Of the length."""
+    territories_ml: dict[int, float]
+    """Of each branch that leaves the trunk, and of each large loose piece. They sum to the liver."""
+
+
+class Measures(BaseModel):
+    """The contents of analysis.json. What cannot be known from the masks is None."""
+
+    schema_version: Literal[1] = 1
+    hepatree_version: str
+    liver_ml: float
+    tumour_ml: float | None
+    segments_ml: dict[int, float] | None
+    sections_ml: dict[str, float] | None
+    hemilivers_ml: dict[str, float] | None
+    portal: TreeMeasures | None
+    hepatic: TreeMeasures | None
+    undetermined_ml: float
+    margin_mm: float
+    lesions: list[Lesion] | None
+    resection: Resection | None = None
+    findings: list[Finding]
+    exports: list[str] = []
+
+
+@dataclass(frozen=True)
+class Masks:
+    """All on one grid. The liver takes in its vessels and tumours."""
+
+    liver: Volume
+    veins: Volume
+    segments: Volume | None
+    tumour: Volume | None
+    split_on: Grid | None = None
+    """The input's whole grid, if the veins were told apart here and so are a result too."""
+
+
+class Analysis:
+    """Trees, territories and lesions. `hepatree.analyze` and `Segmentation.analyze` make one."""
+
+    def __init__(self, masks: Masks, graph: Graph, margin_mm: float, known: Sequence[Finding]) -> None:
+        if not 0 <= margin_mm < np.inf:
+            raise InputError(f"The margin must be 0 mm or more, not {margin_mm}.")
+        self.masks, self.graph = masks, graph
+        self._parenchyma = Parenchyma.of(masks.liver, masks.segments, masks.tumour)
+        self._is_whole = all(finding.code != "liver_cut_off" for finding in known)
+        both: tuple[Vein, ...] = ("portal", "hepatic")
+        self._supplies = {vein: Supply(graph.of(vein), self._parenchyma) for vein in both if graph.of(vein)}
+        self._place_branches()
+
+        segments_ml = couinaud.volumes_ml(masks.segments) if masks.segments else None
+        trees = {vein: self._tree_measures(vein) for vein in both}
+        self.measures = Measures(
+            hepatree_version=version("hepatree"),
+            liver_ml=round(masks.liver.ml, 1),
+            tumour_ml=round(masks.tumour.ml, 1) if masks.tumour else None,
+            segments_ml=segments_ml,
+            sections_ml=couinaud.grouped_ml(segments_ml, couinaud.SECTIONS) if segments_ml else None,
+            hemilivers_ml=couinaud.grouped_ml(segments_ml, couinaud.HEMILIVERS) if segments_ml else None,
+            portal=trees["portal"],
+            hepatic=trees["hepatic"],
+            undetermined_ml=round(self._vein("undetermined").ml, 1),
+            margin_mm=margin_mm,
+            lesions=describe_lesions(masks.tumour, self._parenchyma, graph, margin_mm)
+            if masks.tumour
+            else None,
+            findings=[
+                *known,
+                *filter(
+                    None,
+                    (findings.broken_tree(v, m.attached_percent if m else None) for v, m in trees.items()),
+                ),
+            ],
+        )
+
+    def resect(self, segments: str | Iterable[str | int] = (), divide: Iterable[int] = ()) -> Resection:
+        """What is left without these segments or this operation, once these branches are divided."""
+        chosen, divided = parse_segments(segments), sorted(set(divide))
+        if not chosen and not divided:
+            raise InputError("Say what to resect: segments, an operation, or branches to divide.")
+        parenchyma, masks = self._parenchyma, self.masks
+        stays, lost = resect(parenchyma, self.graph, self._supplies, chosen, divided)
+
+        # Segments are counted on the masks' own grid; only territories need the coarser points.
+        liver = masks.liver.data != 0
+        diseased = liver & (masks.tumour.data != 0 if masks.tumour else False)
+        kept, kept_points = liver, np.ones_like(stays)
+        if masks.segments and parenchyma.segments is not None:
+            kept, kept_points = (
+                liver & ~np.isin(masks.segments.data, chosen),
+                ~np.isin(parenchyma.segments, chosen),
+            )
+
+        def left_ml(voxels: np.ndarray, ml: np.ndarray, points: np.ndarray) -> float:
+            total = ml[kept_points].sum()
+            return masks.liver.with_data(kept & voxels).ml * (
+                ml[points].sum() / total if total else stays.any()
+            )
+
+        healthy_ml = parenchyma.ml * (1 - parenchyma.tumour_share)
+        remnant = left_ml(~diseased, healthy_ml, stays)
+        tumour_left = left_ml(diseased, parenchyma.ml * parenchyma.tumour_share, stays)
+        losses = {vein: round(left_ml(~diseased, healthy_ml, points), 1) for vein, points in lost.items()}
+        intact = (
+            left_ml(~diseased, healthy_ml, stays & ~lost["portal"] & ~lost["hepatic"])
+            if len(lost) == 2
+            else None
+        )
+        functional = masks.liver.with_data(liver & ~diseased).ml
+        return Resection(
+            segments=chosen,
+            divided=divided,
+            removed_ml=round(masks.liver.ml - remnant - tumour_left, 1),
+            remnant_ml=round(remnant, 1),
+            remnant_percent=round(100 * remnant / functional, 1) if self._is_whole and functional else None,
+            without_inflow_ml=losses.get("portal"),
+            without_drainage_ml=losses.get("hepatic"),
+            intact_ml=None if intact is None else round(intact, 1),
+            tumour_left_ml=round(tumour_left, 1) if masks.tumour else None,
+        )
+
+    def exports(self, export: str | Iterable[str]) -> dict[str, bytes]:
+        """The contents of each file of these exports, and of analysis.json."""
+        asked, files = parse_exports(export), {}
+        if "tree" in asked:
+            files |= tree.tree_files(self.graph)
+        if "mesh" in asked:
+            tumours = {"tumours": self.masks.tumour} if self.masks.tumour else {}
+            files |= mesh.mesh_files(
+                {"liver": self.masks.liver, **{name: self._vein(name) for name in VEINS}, **tumours}
+            )
+        measures = self.measures.model_copy(update={"exports": asked})
+        return files | {MEASURES: (measures.model_dump_json(indent=2) + "\n").encode()}
+
+    def save(
+        self, folder: str | os.PathLike[str], *, export: str | Iterable[str] = (), overwrite: bool = False
+    ) -> None:
+        """Write `analysis.json` and the exports (tree, mesh or all): all of them or none.
+
+        Exports that an earlier analysis left in the folder are made anew, so that branch numbers agree.
+        """
+        asked = with_earlier_exports(parse_exports(export), Path(folder))
+        grid = self.masks.split_on
+        with staged(Path(folder), [*[VEINS_FILE] * bool(grid), *analysis_files(asked)], overwrite) as stage:
+            if grid:
+                write_nifti(self.masks.veins.reorder_like(grid).uncrop(grid), stage / VEINS_FILE)
+            for name, content in self.exports(asked).items():
+                (stage / name).write_bytes(content)
+
+    def _vein(self, vein: Vein) -> Volume:
+        return self.masks.veins.with_data(self.masks.veins.data == VEINS[vein])
+
+    def _place_branches(self) -> None:
+        """Give each branch the segment that holds most of it, and its territory."""
+        for branch in self.graph.branches:
+            branch.segment = branch.territory_ml = None
+            if self.masks.segments:
+                labels = sample(self.masks.segments, np.array(branch.points_mm), nearest=True)
+                branch.segment = int(np.bincount(labels[labels > 0]).argmax()) if labels.any() else None
+        for supply in self._supplies.values():
+            for branch, ml, counted in zip(
+                supply.branches, supply.territories(self._parenchyma.ml).tolist(), supply.counted, strict=True
+            ):
+                branch.territory_ml = round(ml, 2) if counted else None
+
+    def _tree_measures(self, vein: Vein) -> TreeMeasures | None:
+        if not (branches := self.graph.of(vein)):
+            return None
+        length = sum(branch.length_mm for branch in branches)
+        has_forks = any(branch.generation for branch in branches)
+        first = [
+            b for b in branches if b.generation == 1 or (b.parent is None and not (b.attached and has_forks))
+        ]
+        return TreeMeasures(
+            ml=round(self._vein(vein).ml, 1),
+            length_mm=round(length, 1),
+            branches=len(branches),
+            attached_percent=round(
+                100 * sum(b.length_mm for b in branches if b.attached) / max(length, 1e-6), 1
+            ),
+            territories_ml={b.id: b.territory_ml for b in first if b.territory_ml is not None},
+        )

@@ -1,0 +1,218 @@
+"""`analyze`: from masks of any origin to the anatomy."""
+
+import os
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from hepatree.anatomy.bridges import Contrast
+from hepatree.anatomy.graph import Graph, fingerprint, trace_veins
+from hepatree.errors import InputError, reading
+from hepatree.geometry import Grid, Volume, bounding_box, resample
+from hepatree.inference.liver import couinaud_segments
+from hepatree.inference.prepare import liver_median_hu, prepare
+from hepatree.inference.vessels import depth_in_region
+from hepatree.io.cases import find_volume
+from hepatree.io.masks import HEPATIC, PORTAL, UNDETERMINED, Source, read_labels, read_mask, read_segments
+from hepatree.io.scan import read_scan
+from hepatree.pipeline import findings
+from hepatree.pipeline.analysis import Analysis, Masks
+from hepatree.pipeline.veins import label_veins
+
+if TYPE_CHECKING:
+    from hepatree.inference.predictor import Predictor
+
+_MAX_VESSEL_ML = 1000
+_MAX_VESSEL_SHARE = 0.5
+
+
+class Sources(NamedTuple):
+    """Vessels come in one of three forms: `veins`, `portal` and `hepatic`, or plain `vessels`."""
+
+    liver: Source | None = None
+    veins: Source | None = None
+    portal: Source | None = None
+    hepatic: Source | None = None
+    vessels: Source | None = None
+    segments: Source | None = None
+    tumour: Source | None = None
+
+
+def analyze(
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    liver: Source | None = None,
+    veins: Source | None = None,
+    portal: Source | None = None,
+    hepatic: Source | None = None,
+    vessels: Source | None = None,
+    segments: Source | None = None,
+    tumour: Source | None = None,
+    ct: Source | None = None,
+    series: str | None = None,
+    tree: str | os.PathLike[str] | None = None,
+    margin_mm: float = 10.0,
+) -> Analysis:
+    """Trace the trees, and measure their territories and the lesions. All masks must lie on one grid.
+
+    Args:
+        folder: Results of `segment`. They stand in for the masks, and the tree, that are not given.
+        liver: Every label in it counts as liver.
+        veins: Vessels labelled 1 portal, 2 hepatic and 3 undetermined.
+        portal: With or without `hepatic`, in place of `veins`.
+        hepatic: With or without `portal`, likewise.
+        vessels: In place of those, one mask that is split here.
+        segments: Couinaud segments 1 to 8.
+        tumour: Each connected piece is a lesion.
+        ct: The scan. It lets gaps be bridged, and segments be found where none are given.
+        series: The scan's DICOM series, where there are several.
+        tree: A tree.json of these veins, whose branch numbers then hold.
+        margin_mm: Branches this near a lesion are listed.
+
+    Raises:
+        HepatreeError: With a message that names the cause.
+    """
+    sources = Sources(liver, veins, portal, hepatic, vessels, segments, tumour)
+    if folder is not None:
+        sources = _completed(sources, Path(folder))
+    if sources.liver is None:
+        raise InputError("Give the folder that segment wrote, or a liver mask with --liver.")
+    organ = read_mask(sources.liver)
+    if not organ.data.any():
+        raise InputError("The liver mask is empty.")
+    grid = organ.grid
+    labels, is_split = _read_vessels(sources, grid)
+    parts = None if sources.segments is None else read_segments(sources.segments, grid)
+    lesions = None if sources.tumour is None else read_mask(sources.tumour, grid)
+    scan = None if ct is None else _read_ct(ct, series, grid)
+
+    # Everything from here works on the box round the masks, in one axis order.
+    everything = reduce(np.bitwise_or, (mask.data != 0 for mask in (organ, labels, lesions) if mask))
+    box = grid.grow(bounding_box(everything), 5)
+    organ, labels = (mask.crop(box).in_lps_order() for mask in (organ, labels))
+    parts, lesions = (mask and mask.crop(box).in_lps_order() for mask in (parts, lesions))
+    _check_plausible(organ, labels, parts)
+    organ = _whole_liver(organ, labels, lesions)
+    contrast = Contrast(scan, liver_median_hu(scan, organ.reorder_like(grid))) if scan else None
+    depth = depth_in_region(organ)
+    if not is_split:
+        labels = label_veins(_bundled("veins"), organ, labels, contrast, depth)
+    if parts:
+        parts = _filled(parts, organ)
+    elif scan:
+        find_liver = _bundled("liver")
+        parts = couinaud_segments(find_liver(prepare(scan, find_liver.spec)).parts, organ)
+
+    graph = _stored_graph(tree, folder, labels) or trace_veins(labels, contrast, depth)
+    known = list(filter(None, [findings.cut_off(organ.reorder_like(grid), grid)]))
+    return Analysis(Masks(organ, labels, parts, lesions, None if is_split else grid), graph, margin_mm, known)
+
+
+def _bundled(name: str) -> "Predictor":
+    from hepatree.inference.predictor import bundled_on_cpu  # Labelled masks need no PyTorch.
+
+    return bundled_on_cpu(name)
+
+
+def _completed(sources: Sources, folder: Path) -> Sources:
+    if not folder.is_dir():
+        raise InputError(
+            f"{folder} is not a folder. Give what segment wrote, or masks with --liver and --vessels."
+        )
+    found = {
+        name: find_volume(folder, name) for name in ("liver", "segments") if getattr(sources, name) is None
+    }
+    if all(source is None for source in (sources.veins, sources.portal, sources.hepatic, sources.vessels)):
+        veins, vessels = (find_volume(folder, name) for name in ("veins", "vessels"))
+        if veins and vessels:
+            labelled = read_mask(veins)
+            if not np.array_equal(labelled.data, read_mask(vessels, labelled.grid).data):
+                raise InputError(
+                    f"{veins} and {vessels} cover different voxels. Name the one that you corrected, "
+                    "with --veins or --vessels."
+                )
+        found |= {"veins": veins} if veins else {"vessels": vessels}
+    return sources._replace(**found)
+
+
+def _read_vessels(sources: Sources, grid: Grid) -> tuple[Volume, bool]:
+    """The labels, and whether they tell the veins apart."""
+    is_pair = sources.portal is not None or sources.hepatic is not None
+    if is_pair + (sources.veins is not None) + (sources.vessels is not None) != 1:
+        raise InputError("Give the vessels in one form: --vessels, or --veins, or --portal and --hepatic.")
+    if sources.vessels is not None:
+        return read_mask(sources.vessels, grid), False
+    if sources.veins is not None:
+        labels = read_labels(sources.veins, grid)
+        if (most := labels.data.max()) > UNDETERMINED:
+            raise InputError(
+                f"The veins hold label {most}, where 1 is portal, 2 hepatic and 3 undetermined. "
+                "Give a plain mask with --vessels."
+            )
+        return labels, True
+    data = np.zeros(grid.shape, np.uint8, order="F")
+    for source, label in ((sources.portal, PORTAL), (sources.hepatic, HEPATIC)):
+        if source is not None:
+            data |= read_mask(source, grid).data * np.uint8(label)  # What both claim is undetermined.
+    return Volume(data, grid), True
+
+
+def _read_ct(source: Source, series: str | None, grid: Grid) -> Volume:
+    ct = read_scan(source, series).ct.reorder_like(grid)
+    if not ct.grid.same_as(grid):
+        raise InputError(f"The scan is on another grid: it has {ct.grid}, where the masks have {grid}.")
+    return Volume(ct.data, grid)
+
+
+def _check_plausible(liver: Volume, vessels: Volume, segments: Volume | None) -> None:
+    if vessels.ml > min(_MAX_VESSEL_ML, _MAX_VESSEL_SHARE * liver.ml):
+        raise InputError(
+            f"The vessels have {vessels.ml:.0f} ml and the liver {liver.ml:.0f} ml. Are the masks mixed up?"
+        )
+    if segments and liver.with_data(liver.data & (segments.data != 0)).ml < 0.8 * liver.ml:
+        raise InputError(
+            "The segments cover under 80% of the liver mask. Give the two of one scan, or leave them out."
+        )
+
+
+def _whole_liver(liver: Volume, vessels: Volume, tumour: Volume | None) -> Volume:
+    """Some tools leave the vessels and tumours out of the liver. Ours, and surgeons' volumes, count them."""
+    data = liver.data | tumour.data if tumour else liver.data
+    if vessels.with_data(data & (vessels.data != 0)).ml < 0.1 * vessels.ml:
+        added = (vessels.data != 0) & (resample(depth_in_region(liver), liver.grid).data > 0)
+        data = data | added
+    return liver.with_data(data)
+
+
+def _filled(segments: Volume, liver: Volume) -> Volume:
+    """Liver that has no segment, as after a correction, takes the nearest."""
+    labels = segments.data * liver.data
+    if (missing := np.argwhere((liver.data != 0) & (labels == 0))).size:
+        edge = np.argwhere((labels != 0) & ~ndimage.binary_erosion(labels))
+        nearest = KDTree(liver.grid.index_to_world(edge)).query(
+            liver.grid.index_to_world(missing), workers=-1
+        )[1]
+        labels[tuple(missing.T)] = labels[tuple(edge[nearest].T)]
+    return liver.with_data(labels)
+
+
+def _stored_graph(
+    given: str | os.PathLike[str] | None, folder: str | os.PathLike[str] | None, veins: Volume
+) -> Graph | None:
+    """A folder's own tree is passed over once its veins have been changed."""
+    path = Path(given) if given is not None else Path(folder, "tree.json") if folder is not None else None
+    if path is None or (given is None and not path.exists()):
+        return None
+    with reading(path):
+        graph = Graph.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    if graph.veins_sha256 == fingerprint(veins):
+        return graph
+    if given is not None:
+        raise InputError(
+            f"{path} was traced from other veins, so its branch numbers do not hold. Export it again."
+        )
+    return None
