@@ -89,7 +89,9 @@ def test_frangis_filter_matches_scikit_images():
     # scikit-image does not scale the Hessian, so its gamma does.
     theirs = filters.frangi(image, [3], gamma=0.2 / 9, black_ridges=False)
     assert ours.max() > 0.5
-    np.testing.assert_allclose(ours[:, :, 12:-12], theirs[:, :, 12:-12], atol=0.06)
+    inside = (image > 0.3) & (np.abs(x) < 8)
+    np.testing.assert_allclose(ours[inside], theirs[inside], atol=0.06)
+    assert ours[image < 0.05].max() < 0.01
 
 
 @pytest.fixture(scope="module")
@@ -191,6 +193,7 @@ def test_ibimhavs_recipe_resizes_standardises_and_turns_as_the_paper_does(phanto
     for seed in range(6):
         for patch in draw_batch([example], recipe, np.random.default_rng(seed)).image[:, 0, 48]:
             along_y, along_x = (float(slope[60:68, 60:68].mean()) for slope in torch.gradient(patch))
+            along_y *= example.spacing_mm[2] / example.spacing_mm[1]
             assert np.hypot(along_y, along_x) == pytest.approx(1, abs=1e-3)
             angles.add(round(np.degrees(np.arctan2(along_y, along_x))) % 360)
     assert angles == {0, 60, 270}

@@ -149,6 +149,7 @@ def test_a_liver_without_its_vessels_and_tumours_gives_the_same_volumes(masks, b
         (lambda m: {"segments": m["tumour"]}, "under 80%"),
         (lambda m: {"segments": m["segments"].with_data(2 * m["segments"].data)}, "label 16"),
         (lambda m: {"portal": None, "hepatic": None, "veins": m["segments"]}, "label 8"),
+        (lambda m: {"portal": m["liver"].with_data((np.indices((120,) * 3) % 5 == 0).all(axis=0))}, "pieces"),
         (lambda m: {"margin_mm": float("nan")}, "margin"),
     ],
 )

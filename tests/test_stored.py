@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
+from hepatree.anatomy.graph import Graph
 from hepatree.models.file import open_model
 from hepatree.pipeline.summary import Summary
 from hepatree.training.recipe import read_recipe
@@ -32,3 +34,16 @@ def test_a_checkpoint_resumes_with_its_recipe(stored, tmp_path):
 def test_a_summary_opens_whole(stored):
     text = (stored / "summary.json").read_text()
     assert json.loads(text).items() <= Summary.model_validate_json(text).model_dump(mode="json").items()
+
+
+@pytest.mark.parametrize("name", ["gatsegdiff", "ibimhav"])
+def test_a_papers_model_gives_what_it_gave(stored, name):
+    sample = load_file(stored / f"{name}-sample.safetensors")
+    method = open_model(stored / f"{name}.safetensors").load().eval()
+    found = method.probabilities(sample["image"], torch.Generator().manual_seed(0))[0]
+    torch.testing.assert_close(found, sample["probability"], atol=1e-3, rtol=0)
+
+
+def test_a_tree_opens_whole(stored):
+    text = (stored / "tree.json").read_text()
+    assert Graph.model_validate_json(text).model_dump(mode="json") == json.loads(text)

@@ -108,7 +108,7 @@ def test_fine_tuning_starts_from_the_given_weights(run, phantom_folder, tmp_path
     record = open_model(train(recipe, tmp_path / "a", phantom_folder.parent)).info.training
     assert [stage.steps for stage in record.stages()] == [300, 1]
     assert record.validation_dice > 0.5
-    with pytest.raises(InputError, match="must be that of"):
+    with pytest.raises(InputError, match="must be those of"):
         train(read_recipe(recipe_file(tmp_path, start, ("[16, 16]", "[8, 8]"))), tmp_path / "b", tmp_path)
 
 

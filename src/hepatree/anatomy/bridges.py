@@ -7,9 +7,11 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
 from hepatree.anatomy.lumen import Lumen, groups
+from hepatree.errors import InputError
 from hepatree.geometry import Volume, sample
 
 GAP_MM = 8.0
+MAX_PIECES = 5000
 _SUPPORT = 0.3
 """All of a gap must show this share of the contrast that the smaller piece has beside it."""
 _LEAST_HU = 8.0
@@ -37,6 +39,10 @@ def find_bridges(
     """Pairs of nodes that join pieces, shortest first and without making loops. Each starts in `where`."""
     pieces = lumen.pieces(lumen.pairs)
     sizes = np.bincount(pieces, lumen.volumes_mm3)
+    if len(sizes) > MAX_PIECES:
+        raise InputError(
+            f"The vessels lie in {len(sizes):,} pieces; the limit is {MAX_PIECES:,}. Remove the specks."
+        )
     rank = np.argsort(np.argsort(sizes, kind="stable"))[pieces]
     offers = []
     for nodes, size in zip(groups(pieces), sizes, strict=True):

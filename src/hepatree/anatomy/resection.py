@@ -53,7 +53,7 @@ def parse_segments(items: str | Iterable[str | int]) -> list[int]:
 
 def _numbers(item: str) -> list[int]:
     numbers = {word: n for n, roman in zip(SEGMENTS, _ROMAN, strict=True) for word in (str(n), roman)}
-    found = []
+    found: list[int] = []
     for word in re.sub(r"\s*[-\u2013]\s*", "-", re.sub(r"^segments?", "", item)).split() or [""]:
         ends = [numbers.get(end, 0) for end in word.split("-")]
         if not all(ends) or len(ends) > 2 or ends[0] > ends[-1]:

@@ -42,7 +42,8 @@ def prepare_masks(liver: Volume, vessels: Volume, spec: ModelSpec) -> Volume:
     """What a vein model sees: the vessels in a faint liver. Either mask may be cropped."""
     settings = spec.preprocessing
     low, high = liver.trim().grid.bounds_mm
-    grid = Grid.upright(low - settings.context_mm, high + settings.context_mm, settings.spacing_mm)
+    low, high = low - settings.context_mm, high + settings.context_mm
+    grid = Grid.upright(low, high, _spacing_mm(settings, high - low, liver.grid))
     # The root lifts twigs that fill only a part of a voxel.
     return Volume(0.5 * share_in(liver, grid).data + 2 * np.sqrt(share_in(vessels, grid).data), grid)
 

@@ -7,8 +7,8 @@ FILTERS = {
     "vesselness": ModelInfo(
         spec=ModelSpec(
             task="vessels",
-            architecture=VesselnessConfig(method="vesselness", sigmas=(1, 2, 3.5), strength=0.15),
-            clean_up=CleanUp(threshold=0.1),
+            architecture=VesselnessConfig(method="vesselness", sigmas=(1, 2, 3.5), strength=0.1),
+            clean_up=CleanUp(threshold=0.2),
             # The floor keeps the liver's own edge from looking like a ridge.
             preprocessing=Preprocessing(spacing_mm=1.2, zero_hu="liver", range_hu=(-15, 180), scale_hu=60),
         ),

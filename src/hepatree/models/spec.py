@@ -26,10 +26,10 @@ class Preprocessing(Settings):
     """In place of a spacing: the voxels that the box is resized to. With two, the slices stay as they are."""
     context_mm: Annotated[float, Field(ge=0, le=100)] = 12
     """How far past the liver's box a vessel model sees."""
-    zero_hu: float | Literal["liver"] = 0
+    zero_hu: float | Literal["liver"] = 0.0
     """A fixed value, or the liver's median."""
-    range_hu: tuple[float, float] = (0, 1)
-    scale_hu: PositiveFloat = 1
+    range_hu: tuple[float, float] = (0.0, 1.0)
+    scale_hu: PositiveFloat = 1.0
     standardise: bool = False
     """Whether the image is then brought to zero mean and unit variance."""
     liver_only: bool = False
@@ -85,7 +85,7 @@ class ModelSpec(Settings):
 
     def trained_part(self) -> dict[str, Any]:
         """The settings that the weights depend on."""
-        return self.model_dump(exclude={"clean_up": True, "architecture": {"sampling"}})
+        return self.model_dump(exclude={"clean_up": True, "architecture": {"sampling", "step", "overlap"}})
 
     @property
     def sampling(self) -> Sampling | None:

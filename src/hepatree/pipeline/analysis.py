@@ -155,9 +155,8 @@ class Analysis:
 
     def exports(self, export: str | Iterable[str]) -> dict[str, bytes]:
         """The contents of each file of these exports, and of analysis.json."""
-        asked, files = parse_exports(export), {}
-        if "tree" in asked:
-            files |= tree.tree_files(self.graph)
+        asked = parse_exports(export)
+        files = tree.tree_files(self.graph) if "tree" in asked else {}
         if "mesh" in asked:
             tumours = {"tumours": self.masks.tumour} if self.masks.tumour else {}
             files |= mesh.mesh_files(

@@ -17,7 +17,7 @@ from hepatree.errors import HepatreeError, InputError
 from hepatree.inference.device import choose_device, choose_precision, describe_hardware
 from hepatree.inference.predictor import predict
 from hepatree.io.atomic import check_writable
-from hepatree.models.file import open_model, save_model
+from hepatree.models.file import ModelFile, open_model, save_model
 from hepatree.models.losses import soft_dice
 from hepatree.models.method import Batch, Method
 from hepatree.models.registry import build
@@ -60,10 +60,10 @@ def train(
     base = open_model(settings.start_from) if settings.start_from else None
     if base and base.path and base.path.resolve() == (folder / MODEL).resolve():
         raise InputError(f"The run would replace {base.path}, which it starts from. Choose another folder.")
-    if base and base.info.spec.trained_part() != recipe.model.trained_part():
-        raise InputError(
-            f"[model] must be that of {settings.start_from}, but for sampling and clean_up. Or leave it out."
-        )
+    torch.manual_seed(settings.seed)
+    network = build(recipe.model)
+    if base:
+        _take_weights(network, recipe.model, base)
     wanted = choose_device(device)
     mixed = choose_precision(wanted, settings.precision) == torch.bfloat16
     accelerator = Accelerator(cpu=wanted.type == "cpu")
@@ -75,8 +75,7 @@ def train(
     cases = tuple(example.name for example in examples)
     if resumed and resumed.cases != cases:
         raise InputError(f"{checkpoint} was trained on other cases. Restore them, or pass --overwrite.")
-    torch.manual_seed(settings.seed)
-    network = (base.load() if base else build(recipe.model)).to(accelerator.device)
+    network.to(accelerator.device)
     if overwrite and accelerator.is_main_process:
         for name in (MODEL, CHECKPOINT):
             (folder / name).unlink(missing_ok=True)
@@ -160,6 +159,17 @@ def train(
         )
     accelerator.wait_for_everyone()
     return folder / MODEL
+
+
+def _take_weights(network: Method, spec: ModelSpec, base: ModelFile) -> None:
+    weights, own = base.load().state_dict(), network.state_dict()
+    fits = weights.keys() == own.keys() and all(weights[name].shape == own[name].shape for name in own)
+    if not fits or (spec.task, spec.preprocessing) != (base.info.spec.task, base.info.spec.preprocessing):
+        raise InputError(
+            f"The layers and preprocessing in [model] must be those of {base.info.card.name}. "
+            "Leave the table out to use them."
+        )
+    network.load_state_dict(weights)
 
 
 def _progress(settings: Training, step: int, seconds: float) -> float:
