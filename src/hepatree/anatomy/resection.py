@@ -70,21 +70,21 @@ def resect(
     supplies: Mapping[Vein, Supply],
     segments: Sequence[int],
     divided: Sequence[int],
-) -> tuple[np.ndarray, dict[Vein, np.ndarray]]:
-    """The points of the parenchyma that stay, and those of them that each vein no longer serves.
-
-    The segments go, with the territories of the portal branches that are divided.
-    """
+) -> Resection:
+    """The segments go, with the territories of the portal branches that are divided."""
+    if not segments and not divided:
+        raise InputError("Say what to resect: segments, an operation, or branches to divide.")
     if segments and parenchyma.segments is None:
         raise InputError("To resect segments, give their mask with --segments, or the scan with --ct.")
-    chosen = {}
     for number in divided:
         if not 0 < number <= len(graph.branches):
             raise InputError(f"There is no branch {number}. They are numbered 1 to {len(graph.branches)}.")
         if graph.branches[number - 1].territory_ml is None:
             raise InputError(f"Branch {number} is loose or undetermined, so its territory is unknown.")
-    for vein, supply in supplies.items():
-        chosen[vein] = np.isin([branch.id for branch in supply.branches], divided)[supply.branch_of]
+    chosen = {
+        vein: np.isin([b.id for b in each.branches], divided)[each.branch_of]
+        for vein, each in supplies.items()
+    }
 
     stays = np.ones(len(parenchyma.ml), bool)
     if parenchyma.segments is not None:
@@ -92,17 +92,37 @@ def resect(
     if "portal" in supplies:
         stays &= ~supplies["portal"].cut_off(chosen["portal"])
 
+    lost = {
+        vein: stays & each.cut_off(chosen[vein] | _in_the_way(each, stays)) for vein, each in supplies.items()
+    }
+
+    healthy = parenchyma.ml - parenchyma.tumour_ml
+
+    def ml(points: np.ndarray) -> float:
+        return round(max(healthy[points].sum(), 0), 1)
+
+    return Resection(
+        segments=list(segments),
+        divided=list(divided),
+        removed_ml=round(parenchyma.ml[~stays].sum(), 1),
+        remnant_ml=ml(stays),
+        remnant_percent=round(100 * healthy[stays].sum() / healthy.sum(), 1) if healthy.sum() > 0.1 else None,
+        without_inflow_ml=ml(lost["portal"]) if "portal" in lost else None,
+        without_drainage_ml=ml(lost["hepatic"]) if "hepatic" in lost else None,
+        intact_ml=ml(stays & ~lost["portal"] & ~lost["hepatic"]) if len(lost) == 2 else None,
+        tumour_left_ml=round(parenchyma.tumour_ml[stays].sum(), 2),
+    )
+
+
+def _in_the_way(supply: Supply, stays: np.ndarray) -> np.ndarray:
+    """The points of a tree that lie in what is removed, and that a surgeon would not spare."""
+    parenchyma = supply.parenchyma
+    place = parenchyma.nearest(supply.points_mm)
+    cut = (place >= 0) & ~stays[place] & (2 * supply.radii_mm < CONDUIT_MM)
+    served, remnant_ml = supply.territories(parenchyma.ml * stays), parenchyma.ml[stays].sum()
+    is_mostly = 2 * served > supply.territories(parenchyma.ml)
+    cut &= (served <= np.where(is_mostly, _LARGE, _LIFELINE) * remnant_ml)[supply.branch_of]
     remnant = KDTree(parenchyma.points_mm[stays], balanced_tree=False)
-    lost = {}
-    for vein, supply in supplies.items():
-        place = parenchyma.nearest(supply.points_mm)
-        cut = (place >= 0) & ~stays[place] & (2 * supply.radii_mm < CONDUIT_MM)
-        served, remnant_ml = supply.territories(parenchyma.ml * stays), parenchyma.ml[stays].sum()
-        is_mostly = 2 * served > supply.territories(parenchyma.ml)
-        cut &= (served <= np.where(is_mostly, _LARGE, _LIFELINE) * remnant_ml)[supply.branch_of]
-        clearance = remnant.query(supply.points_mm[cut], distance_upper_bound=CONDUIT_MM + _ON_THE_PLANE_MM)[
-            0
-        ]
-        cut[cut] = clearance > supply.radii_mm[cut] + _ON_THE_PLANE_MM
-        lost[vein] = supply.cut_off(cut | chosen[vein]) & stays
-    return stays, lost
+    clearance = remnant.query(supply.points_mm[cut], distance_upper_bound=CONDUIT_MM + _ON_THE_PLANE_MM)[0]
+    cut[cut] = clearance > supply.radii_mm[cut] + _ON_THE_PLANE_MM
+    return cut

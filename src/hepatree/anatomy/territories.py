@@ -20,31 +20,30 @@ class Parenchyma:
 
     points_mm: np.ndarray
     ml: np.ndarray
-    tumour_share: np.ndarray
+    tumour_ml: np.ndarray
+    """The part of `ml` that is tumour."""
     segments: np.ndarray | None
 
     @classmethod
     def of(cls, liver: Volume, segments: Volume | None, tumour: Volume | None) -> "Parenchyma":
-        """`segments` must have a label somewhere in the liver."""
+        """All on one grid. `segments` fills the liver, and `tumour` lies in it."""
         low, high = liver.trim().grid.bounds_mm
         grid = Grid.upright(low.round(3), high.round(3), _SPACING_MM)
         share = share_in(liver, grid).data
         inside = share > 0.02 * share.max()
-        points, weights = grid.index_to_world(np.argwhere(inside)), share[inside].astype(float)
-        diseased = np.zeros(len(points))
-        if tumour:
-            diseased = (
-                share_in(tumour.with_data((tumour.data != 0) & (liver.data != 0)), grid).data[inside]
-                / weights
-            )
-        labels = None
-        if segments:
-            labels = sample(segments, points, nearest=True)
-            if labels.any():  # Points on the surface may fall just outside every segment.
-                labels[labels == 0] = labels[labels > 0][
-                    KDTree(points[labels > 0]).query(points[labels == 0])[1]
-                ]
-        return cls(points, weights * (liver.ml / weights.sum()), diseased.clip(0, 1), labels)
+        points, labels = grid.index_to_world(np.argwhere(inside)), (segments or liver).data
+        parts = sample(segments or liver, points, nearest=True).clip(0 if segments else 1)
+        if parts.any():  # Points on the surface may fall just outside every segment.
+            parts[parts == 0] = parts[parts > 0][KDTree(points[parts > 0]).query(points[parts == 0])[1]]
+
+        def spread(mask: Volume, shares: np.ndarray) -> np.ndarray:
+            """The points of each segment add up to exactly what the mask has in it."""
+            weights = shares[inside].astype(float) + 1e-9
+            exact = np.bincount(labels.T[mask.data.T != 0], minlength=9) * mask.grid.voxel_mm3 / 1000
+            return weights * exact[parts] / np.bincount(parts, weights)[parts]
+
+        diseased = spread(tumour, share_in(tumour, grid).data) if tumour else np.zeros(len(points))
+        return cls(points, spread(liver, share), diseased, parts if segments else None)
 
     @cached_property
     def search(self) -> KDTree:

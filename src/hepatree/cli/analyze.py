@@ -104,7 +104,7 @@ def _print_measures(measures: "Measures") -> None:
         losses = (
             f"without inflow {ml(left.without_inflow_ml)}, without drainage {ml(left.without_drainage_ml)}"
         )
-        tumour = f"; tumour left {left.tumour_left_ml:.1f} ml" if left.tumour_left_ml else ""
+        tumour = f"; tumour left {left.tumour_left_ml:.2f} ml" if left.tumour_left_ml else ""
         typer.echo(f"Remnant   {ml(left.remnant_ml)}{share}; {losses}{tumour}")
     for finding in measures.findings:
         typer.echo(f"Warning: {finding.message}", err=True)

@@ -77,13 +77,14 @@ class Analysis:
             raise InputError(f"The margin must be 0 mm or more, not {margin_mm}.")
         self.masks, self.graph = masks, graph
         self._parenchyma = Parenchyma.of(masks.liver, masks.segments, masks.tumour)
-        self._is_whole = all(finding.code != "liver_cut_off" for finding in known)
         both: tuple[Vein, ...] = ("portal", "hepatic")
         self._supplies = {vein: Supply(graph.of(vein), self._parenchyma) for vein in both if graph.of(vein)}
         self._place_branches()
 
         segments_ml = couinaud.volumes_ml(masks.segments) if masks.segments else None
         trees = {vein: self._tree_measures(vein) for vein in both}
+        flaws = (findings.broken_tree(vein, m.attached_percent if m else None) for vein, m in trees.items())
+        lesions = describe_lesions(masks.tumour, self._parenchyma, graph, margin_mm) if masks.tumour else None
         self.measures = Measures(
             hepatree_version=version("hepatree"),
             liver_ml=round(masks.liver.ml, 1),
@@ -95,63 +96,20 @@ class Analysis:
             hepatic=trees["hepatic"],
             undetermined_ml=round(self._vein("undetermined").ml, 1),
             margin_mm=margin_mm,
-            lesions=describe_lesions(masks.tumour, self._parenchyma, graph, margin_mm)
-            if masks.tumour
-            else None,
-            findings=[
-                *known,
-                *filter(
-                    None,
-                    (findings.broken_tree(v, m.attached_percent if m else None) for v, m in trees.items()),
-                ),
-            ],
+            lesions=lesions,
+            findings=[*known, *filter(None, flaws)],
         )
 
     def resect(self, segments: str | Iterable[str | int] = (), divide: Iterable[int] = ()) -> Resection:
         """What is left without these segments or this operation, once these branches are divided."""
-        chosen, divided = parse_segments(segments), sorted(set(divide))
-        if not chosen and not divided:
-            raise InputError("Say what to resect: segments, an operation, or branches to divide.")
-        parenchyma, masks = self._parenchyma, self.masks
-        stays, lost = resect(parenchyma, self.graph, self._supplies, chosen, divided)
-
-        # Segments are counted on the masks' own grid; only territories need the coarser points.
-        liver = masks.liver.data != 0
-        diseased = liver & (masks.tumour.data != 0 if masks.tumour else False)
-        kept, kept_points = liver, np.ones_like(stays)
-        if masks.segments and parenchyma.segments is not None:
-            kept, kept_points = (
-                liver & ~np.isin(masks.segments.data, chosen),
-                ~np.isin(parenchyma.segments, chosen),
-            )
-
-        def left_ml(voxels: np.ndarray, ml: np.ndarray, points: np.ndarray) -> float:
-            total = ml[kept_points].sum()
-            return masks.liver.with_data(kept & voxels).ml * (
-                ml[points].sum() / total if total else stays.any()
-            )
-
-        healthy_ml = parenchyma.ml * (1 - parenchyma.tumour_share)
-        remnant = left_ml(~diseased, healthy_ml, stays)
-        tumour_left = left_ml(diseased, parenchyma.ml * parenchyma.tumour_share, stays)
-        losses = {vein: round(left_ml(~diseased, healthy_ml, points), 1) for vein, points in lost.items()}
-        intact = (
-            left_ml(~diseased, healthy_ml, stays & ~lost["portal"] & ~lost["hepatic"])
-            if len(lost) == 2
-            else None
+        left = resect(
+            self._parenchyma, self.graph, self._supplies, parse_segments(segments), sorted(set(divide))
         )
-        functional = masks.liver.with_data(liver & ~diseased).ml
-        return Resection(
-            segments=chosen,
-            divided=divided,
-            removed_ml=round(masks.liver.ml - remnant - tumour_left, 1),
-            remnant_ml=round(remnant, 1),
-            remnant_percent=round(100 * remnant / functional, 1) if self._is_whole and functional else None,
-            without_inflow_ml=losses.get("portal"),
-            without_drainage_ml=losses.get("hepatic"),
-            intact_ml=None if intact is None else round(intact, 1),
-            tumour_left_ml=round(tumour_left, 1) if masks.tumour else None,
-        )
+        if any(finding.code == "liver_cut_off" for finding in self.measures.findings):
+            left.remnant_percent = None
+        if self.masks.tumour is None:
+            left.tumour_left_ml = None
+        return left
 
     def exports(self, export: str | Iterable[str]) -> dict[str, bytes]:
         """The contents of each file of these exports, and of analysis.json."""
@@ -191,15 +149,15 @@ class Analysis:
                 labels = sample(self.masks.segments, np.array(branch.points_mm), nearest=True)
                 branch.segment = int(np.bincount(labels[labels > 0]).argmax()) if labels.any() else None
         for supply in self._supplies.values():
-            for branch, ml, counted in zip(
-                supply.branches, supply.territories(self._parenchyma.ml).tolist(), supply.counted, strict=True
-            ):
+            territories = supply.territories(self._parenchyma.ml).tolist()
+            for branch, ml, counted in zip(supply.branches, territories, supply.counted, strict=True):
                 branch.territory_ml = round(ml, 2) if counted else None
 
     def _tree_measures(self, vein: Vein) -> TreeMeasures | None:
         if not (branches := self.graph.of(vein)):
             return None
         length = sum(branch.length_mm for branch in branches)
+        attached = sum(branch.length_mm for branch in branches if branch.attached)
         has_forks = any(branch.generation for branch in branches)
         first = [
             b for b in branches if b.generation == 1 or (b.parent is None and not (b.attached and has_forks))
@@ -208,8 +166,6 @@ class Analysis:
             ml=round(self._vein(vein).ml, 1),
             length_mm=round(length, 1),
             branches=len(branches),
-            attached_percent=round(
-                100 * sum(b.length_mm for b in branches if b.attached) / max(length, 1e-6), 1
-            ),
+            attached_percent=round(100 * attached / max(length, 1e-6), 1),
             territories_ml={b.id: b.territory_ml for b in first if b.territory_ml is not None},
         )
