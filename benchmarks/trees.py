@@ -70,14 +70,8 @@ def measure(phantom: Phantom, analysis: Analysis) -> Errors:
             own[mask], shares = shares[: mask.sum()], shares[mask.sum() :]
             for start in np.flatnonzero(mask & ~mask[tree.parents]):
                 point = _first_open(tree, start, _in_the_open(tree, everything))
-                # A hepatic vein is measured from where it is clear of the vena cava.
-                if (
-                    point is not None
-                    and (true := own[_descendants(tree, start if name == "portal" else point)].sum()) > 0.1
-                ):
+                if point is not None and (true := own[_descendants(tree, point)].sum()) > 0.1:
                     branch = analysis.graph.branches[owners[traced.query(tree.points_mm[point])[1]] - 1]
-                    while name == "portal" and (branch.generation or 0) > 1:
-                        branch = analysis.graph.branches[branch.parent - 1]
                     territories.append((branch.territory_ml or 0) / analysis.measures.liver_ml - true)
     length = sum(branch.length_mm for branch in analysis.graph.branches)
     return Errors(length / true_length - 1, diameters, forks, territories)
@@ -106,7 +100,14 @@ def _descendants(tree: Tree, point: int) -> np.ndarray:
 
 
 def _first_open(tree: Tree, point: int, is_open: np.ndarray) -> int | None:
-    """Down the widest way, the first point that is in the open and 15 mm on."""
+    """Down the widest way, the first point that is in the open, 15 mm on, and clear of any wide fork.
+
+    Nearer the root, neighbouring trunks merge in a mask, and no one can say which of them a voxel is in.
+    """
+    wide = np.bincount(tree.parents[1:], 2 * tree.radii_mm[1:] > WIDE_MM, len(tree.parents)) > 1
+    is_open = is_open & (np.linalg.norm(tree.points_mm[:, None] - tree.points_mm[wide], axis=2) > 4).all(
+        axis=1
+    )
     start = tree.points_mm[point]
     while not is_open[point] or np.linalg.norm(tree.points_mm[point] - start) < 15:
         if not len(children := np.flatnonzero(tree.parents == point)):

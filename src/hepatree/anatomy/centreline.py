@@ -17,8 +17,8 @@ from hepatree.anatomy.sections import cross_sections
 STEP_MM = 1.0
 _COVER, _COVER_MM = 1.3, 1.5
 """A centreline covers what lies within this many radii, plus this much. What it covers is no branch."""
-_WALL_MM = 0.2
-"""A twig that ends no farther outside its parent is a bump on the wall."""
+_WALL = 0.35
+"""A twig that ends within this share of a voxel of its parent's wall is a step in that wall."""
 _SPUR_MM, _STUB_MM = 2.0, 12.0
 
 
@@ -151,7 +151,8 @@ def _measure(lines: list[_Line], lumen: Lumen) -> list[_Line]:
         np.vstack([np.gradient(line.points, axis=0) for line in lines]),
         np.concatenate([ndimage.maximum_filter1d(line.radii, 5) for line in lines]),
     )
-    smoothing = max(1.5, 0.8 * lumen.mask.grid.spacing_mm.max())  # Thick slices leave steps.
+    voxel_mm = lumen.mask.grid.spacing_mm.max()
+    smoothing = max(1.5, 0.8 * voxel_mm)  # Thick slices leave steps.
     ends = np.cumsum([len(line.points) for line in lines])[:-1]
     for line, centre, radius in zip(lines, np.split(centres, ends), np.split(radii, ends), strict=True):
         # A section inside the parent, or in a gap, says nothing of this vessel.
@@ -159,7 +160,7 @@ def _measure(lines: list[_Line], lumen: Lumen) -> list[_Line]:
         if line.parent >= 0:
             trunk = lines[line.parent]
             clear = np.linalg.norm(line.points[:, None] - trunk.points, axis=2) - trunk.radii
-            line.is_spur |= clear[-1].min() < _WALL_MM
+            line.is_spur |= clear[-1].min() < _WALL * voxel_mm
             own &= np.maximum.accumulate(clear.min(axis=1) > line.radii)
         if own.any():
             index = np.arange(len(own))
