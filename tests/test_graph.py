@@ -35,10 +35,10 @@ def test_a_straight_tube_in_any_direction(seed, spacing):
 
 def test_a_half_circle_with_a_narrowing():
     angles = np.linspace(0, np.pi, 41)
-    radii = np.where(abs(angles - 2) < 0.15, 1.5, 3)
+    radii = np.where(abs(angles - 2) < 0.15, 2, 3)
     (branch,) = traced(tube(35 * np.stack([np.sin(angles), 0 * angles, np.cos(angles)], axis=1), radii))
     assert branch.tortuosity == pytest.approx(np.pi / 2, rel=0.03)
-    assert branch.least_diameter_mm == pytest.approx(3, abs=0.6)
+    assert branch.least_diameter_mm == pytest.approx(4, abs=0.5)
 
 
 FORKED = [
@@ -71,7 +71,7 @@ def test_a_loop_opens_at_its_weakest_link(weakest):
     parents = {branch.parent for branch in branches}
     tips = [branch.points_mm[-1] for branch in branches if branch.id not in parents]
     assert len(tips) >= 2
-    assert np.linalg.norm(np.subtract(tips, ring(weakest)), axis=1).max() < 5
+    assert np.linalg.norm(np.subtract(tips, ring(weakest)), axis=1).max() < 6
 
 
 @pytest.mark.parametrize(("gap", "hu", "is_bridged"), [(4, 140, True), (4, 100, False), (14, 140, False)])

@@ -101,6 +101,9 @@ def _cover(lumen: Lumen, roots: list[int], above: np.ndarray, bridges: set[froze
         nodes = nodes[: max(in_cap.argmax() + 1, 2)]
         core = _within(lumen, nodes, 0.5 * radii[nodes] + 0.5)
         owner[core[(owner[core] < 0) & (up[core] == up[tip])]] = len(lines)
+        if parent < 0:  # A root lies near the end of its vessel, and moves back to the middle of that end.
+            first = radii[nodes[:-1][:6]]
+            nodes = nodes[(first >= 0.85 * first.max()).argmax() :]
         crosses = [
             frozenset(pair) in bridges for pair in zip(nodes[:-1].tolist(), nodes[1:].tolist(), strict=True)
         ]
@@ -131,12 +134,19 @@ def _smoothed(points: np.ndarray, sigma: float) -> np.ndarray:
 
 def _extend_roots(lines: list[_Line]) -> None:
     """A root may lie a little short of its vessel's end. The stub behind it is then no branch."""
-    has_children = {line.parent for line in lines}
-    for i, stub in enumerate(lines):
-        trunk = lines[stub.parent]
-        if stub.parent < 0 or trunk.parent >= 0 or i in has_children or len(stub.points) * STEP_MM > _STUB_MM:
+    reach_mm = [len(line.points) * STEP_MM for line in lines]
+    for i, line in reversed(list(enumerate(lines))):
+        if line.parent >= 0:
+            reach_mm[line.parent] = max(
+                reach_mm[line.parent], len(lines[line.parent].points) * STEP_MM + reach_mm[i]
+            )
+    for stub, reach in zip(lines, reach_mm, strict=True):
+        if stub.parent < 0:
             continue
-        if np.linalg.norm(stub.points[0] - trunk.points[0]) <= trunk.radii[0]:
+        trunk = lines[stub.parent]
+        stub.is_spur = trunk.is_spur
+        is_behind = np.linalg.norm(stub.points[0] - trunk.points[0]) <= trunk.radii[0] + 3
+        if trunk.parent < 0 and reach <= _STUB_MM and is_behind:
             for name in ("points", "radii", "bridged"):
                 setattr(trunk, name, np.concatenate([getattr(stub, name)[:0:-1], getattr(trunk, name)]))
             stub.is_spur = True

@@ -21,8 +21,8 @@ _CAUTION = 0.5
 """The share of those two costs that is due even where the model has no doubt."""
 _FRESH_START = 35.0
 """What it costs to begin apart from the root, at a node of which the model is sure."""
-_TRUNK_SHARE = 0.15
-"""A sure stretch with this share of the largest one's volume is a root too: masks often lack the trunk."""
+_ROOT_MM3 = 500.0
+"""That cost falls to nothing for a sure stretch this large: masks often lack the trunk that joins them."""
 _TIE = 0.5
 
 
@@ -59,7 +59,7 @@ def _cost_from_root(lumen: Lumen, pairs: np.ndarray, belief: np.ndarray, vein: i
 
     # One further node leads to every place where the tree may begin.
     seeds = np.flatnonzero(sure)
-    fees = np.where(volumes[stretches[seeds]] >= _TRUNK_SHARE * volumes.max(), 1e-6, _FRESH_START)
+    fees = _FRESH_START * (1 - volumes[stretches[seeds]] / _ROOT_MM3).clip(1e-6)
     edges = np.r_[start, np.full(len(seeds), count)], np.r_[end, seeds]
     return csgraph.dijkstra(sparse.csr_matrix((np.r_[steps, fees], edges), (count + 1,) * 2), indices=count)[
         :-1

@@ -26,7 +26,7 @@ def draw_attention(
     grey = np.interp(image, (image.min(), image.max()), (0, 255)).astype(np.uint8)
     slice_ = Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC).convert("RGB")
     overlay = slice_.copy()
-    panels = {f"{title}: the sampled mask": overlay}
+    panels = {f"{title}: the sampled mask, in the liver": overlay}
     overlay.paste((255, 40, 40), mask=Image.fromarray(mask.astype(np.uint8) * 130).resize(size))
 
     for level, scale in enumerate(scales, start=1):

@@ -11,7 +11,7 @@ from torch.nn import functional
 from hepatree.errors import InputError
 from hepatree.export.attention import draw_attention
 from hepatree.inference.device import choose_device
-from hepatree.inference.prepare import prepare
+from hepatree.inference.prepare import inside, prepare
 from hepatree.io.masks import Source
 from hepatree.models.architectures import SLICES
 from hepatree.models.file import open_model
@@ -72,5 +72,6 @@ def plot_attention(
         }
         for scale in last.graph.attention
     ]
-    mask = joined(torch.stack(masks).mean(dim=0)[:, 0])[:height, :width] > 0.5
+    mask = joined(torch.stack(masks).mean(dim=0)[:, 0])[:height, :width] > file.info.spec.clean_up.threshold
+    mask &= inside(result.liver, image.grid.crop(np.s_[:, :, plane : plane + 1]))[..., 0].T
     return draw_attention(image.data[..., plane].T, mask, scales, method.config.cell, f"Slice {index}")
