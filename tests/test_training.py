@@ -15,6 +15,7 @@ from hepatree.models.file import open_model
 from hepatree.training.examples import to_example
 from hepatree.training.patches import draw_batch
 from hepatree.training.recipe import read_recipe
+from hepatree.training.shallow import guard_shallow_convolutions
 from hepatree.training.trainer import train
 
 RECIPE = """
@@ -126,6 +127,16 @@ def test_the_time_budget_ends_a_liver_run(phantom_folder, tmp_path):
     recipe = read_recipe(recipe_file(tmp_path, *LIVER, ("steps = 300", "steps = 100000000\nminutes = 0.02")))
     info = open_model(train(recipe, tmp_path, phantom_folder.parent), "liver").info
     assert 0 < info.training.steps < 100000000
+
+
+def test_a_convolution_over_fewer_slices_than_its_kernel_learns_in_float32():
+    layer, x = torch.nn.Conv3d(16, 16, 3, padding=1), torch.randn(3, 16, 2, 3, 3)
+    (exact,) = torch.autograd.grad(layer(x).sum(), layer.weight)
+    guard_shallow_convolutions(layer)
+    with torch.autocast("cpu", torch.bfloat16):
+        shallow, deep = layer(x), layer(x.repeat(1, 1, 2, 1, 1))
+    torch.testing.assert_close(torch.autograd.grad(shallow.sum(), layer.weight)[0], exact)
+    assert deep.dtype == torch.bfloat16
 
 
 def test_labels_move_with_the_image(phantom, tmp_path):

@@ -26,6 +26,7 @@ from hepatree.training.checkpoint import Position, TrainingState, read_position
 from hepatree.training.examples import Example, load_examples
 from hepatree.training.patches import draw_batch
 from hepatree.training.recipe import Recipe, Training
+from hepatree.training.shallow import guard_shallow_convolutions
 
 MODEL, CHECKPOINT, LOGS = "model.safetensors", "checkpoint.safetensors", "tensorboard"
 
@@ -82,6 +83,7 @@ def train(
         shutil.rmtree(folder / LOGS, ignore_errors=True)
 
     average = copy.deepcopy(network).eval().requires_grad_(False)
+    guard_shallow_convolutions(network)
     optimiser = torch.optim.AdamW(
         network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
