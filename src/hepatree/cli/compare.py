@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hepatree.cli.options import DataOption, Device, DeviceOption, RunFolder
+from hepatree.cli.options import DataOption, Device, DeviceOption, Restart, RunFolder
 from hepatree.cli.progress import progress_bars, require_training_extra
 from hepatree.cli.tables import COLUMNS, cell, print_table
 
@@ -18,9 +18,7 @@ def compare(
     output: RunFolder = None,
     data: DataOption = None,
     device: DeviceOption = Device.auto,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Discard the folder's runs and start again.")
-    ] = False,
+    overwrite: Restart = False,
 ) -> None:
     """Train and score methods on one split, and print the table. The same command resumes."""
     from hepatree.comparison.plan import read_plan

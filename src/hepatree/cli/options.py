@@ -37,6 +37,7 @@ SeriesOption = Annotated[str | None, typer.Option(help="The DICOM series, where 
 RunFolder = Annotated[
     Path | None, typer.Option("--output", "-o", help="The run's folder. Default: runs/ and the file's name.")
 ]
+Restart = Annotated[bool, typer.Option("--overwrite", help="Discard the folder's training and start again.")]
 DataOption = Annotated[
     Path | None, typer.Option(help="Where the recipe's paths start. Default: the folder of the TOML file.")
 ]
