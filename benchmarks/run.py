@@ -5,10 +5,15 @@ python benchmarks/run.py [--data DIR] [--nnunet-python PYTHON] [PART ...]
 
 import argparse
 import os
+import sys
 from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the writers of DICOM files.
 
 import accuracy
 import anatomy
+import corruption
+import interruption
 import papers
 import speed
 import torch
@@ -28,6 +33,8 @@ PARTS = {
     "papers": papers.bundled,
     "steps": papers.steps,
     "full-size": papers.full_size,
+    "corruption": corruption.corrupted_files,
+    "interruption": interruption.interrupted,
     "speed": speed.commands,
 }
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import hepatree
+from hepatree.geometry import Grid, resample
 from hepatree.io.nifti import write_nifti
 from hepatree.phantom.files import save_phantom
 from hepatree.phantom.generate import Look, make_phantom
@@ -44,6 +45,14 @@ def livs(phantom, tmp_path_factory):
 @pytest.fixture(scope="session")
 def result(phantom):
     return hepatree.segment(phantom.case.ct)
+
+
+@pytest.fixture(scope="session")
+def small_scan(phantom):
+    """The phantom's liver in few voxels, for tests of files."""
+    low, high = phantom.case.liver.trim(15).grid.bounds_mm
+    ct = resample(phantom.case.ct, Grid.upright(low, high, (2, 2, 3)))
+    return ct.with_data(np.rint(ct.data).astype(np.int16))
 
 
 @pytest.fixture(scope="session")

@@ -2,9 +2,10 @@
 
 from itertools import permutations, product
 
+import gdcm
 import numpy as np
 import pydicom
-from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+from pydicom.uid import CTImageStorage, EnhancedCTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from hepatree.geometry import Grid, Volume
 from hepatree.phantom.tree import Tree
@@ -39,22 +40,71 @@ def small_ct(affine=None, shape=(23, 19, 10)):
     return Volume(np.random.default_rng(0).integers(-1000, 400, shape).astype(np.int16), Grid(shape, affine))
 
 
+def item(**attributes):
+    dataset = pydicom.Dataset()
+    dataset.update(attributes)
+    return dataset
+
+
+def _image(kind, series_uid, number):
+    dataset = item(SOPClassUID=kind, SOPInstanceUID=generate_uid(), Modality="CT", SeriesNumber=number)
+    dataset.update({"SeriesInstanceUID": series_uid, "PatientName": "Secret^Name", "PatientID": "SECRET123"})
+    dataset.file_meta = pydicom.dataset.FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    return dataset
+
+
+def _placing(grid, k):
+    """The attributes that place a slice, by the functional group that a multi-frame file keeps them in."""
+    directions = (grid.affine[:3, :2] / grid.spacing_mm[:2]).T.ravel().round(8).tolist()
+    return {
+        "PlanePositionSequence": item(ImagePositionPatient=grid.index_to_world([0, 0, k]).round(5).tolist()),
+        "PlaneOrientationSequence": item(ImageOrientationPatient=directions),
+        "PixelMeasuresSequence": item(
+            PixelSpacing=grid.spacing_mm[1::-1].round(8).tolist(), SliceThickness=round(grid.spacing_mm[2], 5)
+        ),
+        "PixelValueTransformationSequence": item(RescaleSlope=1, RescaleIntercept=-1024),
+    }
+
+
+def write_enhanced(phases, path, shared=True):
+    """One Enhanced CT file, with each phase's frames from the last slice to the first."""
+    dataset, frames, pixels = _image(EnhancedCTImageStorage, generate_uid(), 1), [], []
+    for number, ct in enumerate(phases, start=1):
+        for k in reversed(range(ct.grid.shape[2])):
+            groups = {name: [group] for name, group in _placing(ct.grid, k).items()}
+            own = {"PlanePositionSequence": groups.pop("PlanePositionSequence")} if shared else groups
+            frames.append(item(**own, FrameContentSequence=[item(FrameAcquisitionNumber=number)]))
+            pixels.append(ct.data[:, :, k].T + 1024)
+    dataset.PerFrameFunctionalGroupsSequence = frames
+    dataset.SharedFunctionalGroupsSequence = [item(**groups) if shared else item()]
+    dataset.set_pixel_data(np.array(pixels, np.uint16), "MONOCHROME2", 16, generate_instance_uid=False)
+    dataset.save_as(path, enforce_file_format=True)
+    return path
+
+
+def compress(path, syntax):
+    reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
+    reader.SetFileName(str(path))
+    assert reader.Read()
+    change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
+    change.SetInput(reader.GetImage())
+    assert change.Change()
+    writer.SetFileName(str(path))
+    writer.SetFile(reader.GetFile())
+    writer.SetImage(change.GetOutput())
+    assert writer.Write()
+
+
 def write_series(volume, folder, edit=None, number=1, uid=None, prefix="image"):
     """Write CT slices under shuffled names and return their paths in slice order."""
     folder.mkdir(parents=True, exist_ok=True)
-    affine, spacing, uid = volume.grid.affine, volume.grid.spacing_mm, uid or generate_uid()
+    uid = uid or generate_uid()
     paths = []
     for k, name in enumerate(np.random.default_rng(1).permutation(volume.grid.shape[2])):
-        dataset = pydicom.Dataset()
-        dataset.file_meta = pydicom.dataset.FileMetaDataset()
-        dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-        dataset.SOPClassUID, dataset.SOPInstanceUID = CTImageStorage, generate_uid()
-        dataset.Modality, dataset.SeriesInstanceUID, dataset.SeriesNumber = "CT", uid, number
-        dataset.PatientName, dataset.PatientID = "Secret^Name", "SECRET123"
-        dataset.ImagePositionPatient = volume.grid.index_to_world([0, 0, k]).round(5).tolist()
-        dataset.ImageOrientationPatient = (affine[:3, :2] / spacing[:2]).T.ravel().round(8).tolist()
-        dataset.PixelSpacing = spacing[1::-1].round(8).tolist()
-        dataset.RescaleSlope, dataset.RescaleIntercept = 1, -1024
+        dataset = _image(CTImageStorage, uid, number)
+        for group in _placing(volume.grid, k).values():
+            dataset.update(group)
         pixels = (volume.data[:, :, k].T + 1024).astype(np.uint16)
         dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
         if edit:

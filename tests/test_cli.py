@@ -26,12 +26,13 @@ def test_the_demo_runs_and_does_not_overwrite(cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["absent.nii.gz"], "no file or folder"),
+        (["absent.nii.gz"], "no file"),
         (["text.nii.gz"], "Cannot read"),
-        (["text.txt"], "no DICOM images"),
+        (["text.txt"], "not DICOM"),
         (["unit.nii.gz"], "not Hounsfield units"),
         (["noise.nii.gz"], "No liver found"),
         (["noise.nii.gz", "--liver", "small.nii.gz"], "another grid"),
+        (["noise.nii.gz", "--export", "rtstruct"], "needs the scan as DICOM"),
         (["noise.nii.gz", "--model", "text.txt"], "safetensors"),
     ],
 )

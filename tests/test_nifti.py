@@ -6,7 +6,7 @@ from helpers import AXIS_ORDERS, reoriented, small_ct
 
 from hepatree.errors import InputError
 from hepatree.io.masks import read_mask
-from hepatree.io.nifti import read_nifti, write_nifti
+from hepatree.io.nifti import write_nifti
 from hepatree.io.scan import read_scan
 
 CT = small_ct()
@@ -34,6 +34,82 @@ def test_scaled_voxels_with_a_fourth_axis_of_one(tmp_path, name):
     np.testing.assert_allclose(read_scan(tmp_path / name).ct.data, CT.data, atol=0.05)
 
 
+@pytest.mark.parametrize("name", ["ct.nrrd", "CT.NRRD", "foie é 1.mha", "CT.MHA", "ct.mhd", "ct.nhdr"])
+@pytest.mark.parametrize("order", [AXIS_ORDERS[0], AXIS_ORDERS[29]])
+def test_nrrd_and_metaimage(tmp_path, name, order):
+    write_nifti(reoriented(CT, *order), tmp_path / "source.nii")
+    written = tmp_path / name.lower()
+    sitk.WriteImage(sitk.Cast(sitk.ReadImage(tmp_path / "source.nii"), sitk.sitkFloat64), written, True)
+    ct = read_scan(written.rename(tmp_path / name)).ct.reorder_like(CT.grid)
+    assert ct.grid.same_as(CT.grid)
+    np.testing.assert_array_equal(ct.data, CT.data)
+
+
+def nrrd(path, geometry, dimension="3", sizes="23 19 10"):
+    header = f"NRRD0004\ntype: short\ndimension: {dimension}\nsizes: {sizes}\nendian: little\nencoding: raw\n"
+    path.write_bytes(f"{header}{geometry}\n\n".encode() + CT.data.T.tobytes())
+    return path
+
+
+def test_a_nrrd_in_ras_with_a_fourth_axis_of_one(tmp_path):
+    geometry = (
+        "space: right-anterior-superior\nspace directions: (-3,0,0) (0,-4,0) (0,0,2.5) none\n"
+        "kinds: domain domain domain list\nspace origin: (30,-12,100)"
+    )
+    ct = read_scan(nrrd(tmp_path / "ct.nrrd", geometry, "4", "23 19 10 1")).ct
+    assert ct.grid.same_as(CT.grid)
+    np.testing.assert_array_equal(ct.data, CT.data)
+
+
+def test_a_nrrd_without_a_space_or_of_a_huge_size_is_refused(tmp_path):
+    with pytest.raises(InputError, match="left and right"):
+        read_scan(nrrd(tmp_path / "ct.nrrd", "spacings: 3 4 2.5"))
+    with pytest.raises(InputError, match="the limit is"):
+        read_scan(nrrd(tmp_path / "ct.nrrd", "spacings: 3 4 2.5", sizes="30000 30000 30000"))
+
+
+@pytest.mark.parametrize("name", ["ct.nrrd", "ct.mha"])
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_nrrd_or_metaimage_cut_short_is_named(tmp_path, name, compressed):
+    write_nifti(CT, tmp_path / "source.nii")
+    sitk.WriteImage(sitk.ReadImage(tmp_path / "source.nii"), path := tmp_path / name, compressed)
+    path.write_bytes(path.read_bytes()[:-900])
+    with pytest.raises(InputError, match=name):
+        read_scan(path)
+
+
+@pytest.mark.parametrize("name", ["ct.nii.gz", "ct.nrrd", "ct.mha"])
+def test_one_wrong_bit_in_compressed_voxels_is_noticed(tmp_path, name):
+    write_nifti(CT, tmp_path / "source.nii")
+    sitk.WriteImage(sitk.ReadImage(tmp_path / "source.nii"), path := tmp_path / name, useCompression=True)
+    content = bytearray(path.read_bytes())
+    content[3000] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=name):
+        read_scan(path)
+
+
+@pytest.mark.parametrize("padding", [np.nan, 32767, 3071, -3024])
+def test_padding_outside_the_field_of_view_is_air(padding):
+    x, y, _ = np.indices(CT.grid.shape)
+    outside = np.hypot(x - 11, y - 9) > 9
+    found = read_scan(image_of(np.where(outside, padding, CT.data).astype(np.float32))).ct.data
+    np.testing.assert_array_equal(found[~outside], CT.data[~outside])
+    assert found[outside].max() <= -1000
+
+
+def test_a_sheared_sform_is_read_and_kept(tmp_path):
+    affine = CT.grid.ras_affine
+    affine[0, 2] = 2.5e-3
+    image = nib.Nifti1Image(CT.data, affine)
+    image.set_qform(None, code=0)
+    scan = read_scan(image)
+    write_nifti(scan.ct.with_data(CT.data > 0), tmp_path / "mask.nii", scan.header)
+    mask = nib.load(tmp_path / "mask.nii")
+    np.testing.assert_allclose(mask.affine, affine, atol=1e-6)
+    assert mask.header["qform_code"] == 0
+
+
 def test_metres_become_millimetres():
     image = nib.Nifti1Image(CT.data, np.diag([1e-3, 1e-3, 1e-3, 1]) @ CT.grid.ras_affine)
     image.header.set_xyzt_units("meter")
@@ -58,7 +134,7 @@ def test_the_sform_wins_and_masks_carry_both_forms_but_no_text(tmp_path):
 def test_a_header_without_orientation_is_not_guessed(tmp_path):
     nib.Nifti1Image(CT.data, None).to_filename(tmp_path / "ct.nii")
     with pytest.raises(InputError, match="no orientation"):
-        read_nifti(tmp_path / "ct.nii")
+        read_scan(tmp_path / "ct.nii")
 
 
 @pytest.mark.parametrize(
@@ -69,7 +145,7 @@ def test_a_header_without_orientation_is_not_guessed(tmp_path):
         (CT.data - CT.data.mean()) / CT.data.std(),
         (CT.data.clip(0, 255)).astype(np.uint8),
         np.where(CT.data < -900, -2000, CT.data + 1024).astype(np.int16),
-        np.where(CT.data < -990, np.nan, CT.data),
+        np.where(CT.data == CT.data[5, 5, 5], np.nan, CT.data),
     ],
     ids=["zeros", "unit range", "z-scores", "bytes", "intercept lost", "nan"],
 )

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 import hepatree
-from hepatree.errors import InputError, NoLiverError
+from hepatree.errors import NoLiverError
 from hepatree.evaluation.metrics import dice
 from hepatree.geometry import resample_labels
 from hepatree.io.cases import read_case
-from hepatree.io.scan import read_scan
 
 pytestmark = pytest.mark.realdata
 
@@ -28,10 +27,21 @@ def test_five_millimetre_slices(real_data):
 
 def test_a_real_series_of_two_phases(real_data):
     path = real_data / "dicom" / "HCC_007-two-phases-6-slices.zip"
-    with pytest.raises(InputError, match=r"\.2 \(6 slices.*\.3 \(6 slices") as refusal:
-        read_scan(path)
-    first = str(refusal.value).split("--series: ")[1].split()[0]
-    assert read_scan(path, first).ct.grid.shape == (512, 512, 6)
+    study = hepatree.inspect(path)
+    assert {each.id: each.enhancement.phase for each in study.candidates} == {
+        "4.2": "arterial",
+        "4.3": "venous",
+    }
+    summary = hepatree.segment(path).summary
+    assert (summary.scan.series, summary.liver_complete) == ("4.3", False)
+    assert "arterial_phase" in [
+        finding.code for finding in hepatree.segment(path, series="4.2").summary.findings
+    ]
+
+
+def test_a_low_contrast_scan_runs_with_a_finding(real_data):
+    summary = hepatree.segment(real_data / "lits" / "09" / "ct.nii.gz").summary
+    assert [finding.code for finding in summary.findings] == ["weak_vein_contrast"]
 
 
 @pytest.mark.parametrize("part", ["chest", "pelvis"])

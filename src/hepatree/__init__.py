@@ -6,14 +6,27 @@ from typing import TYPE_CHECKING, Any
 from hepatree.errors import HepatreeError
 
 if TYPE_CHECKING:
+    from hepatree.cohort.run import batch
     from hepatree.evaluation.cohort import evaluate
     from hepatree.geometry import Grid, Volume
     from hepatree.pipeline.analysis import Analysis
     from hepatree.pipeline.analyze import analyze
     from hepatree.pipeline.result import Segmentation
     from hepatree.pipeline.run import segment
+    from hepatree.pipeline.study import inspect
 
-__all__ = ["Analysis", "Grid", "HepatreeError", "Segmentation", "Volume", "analyze", "evaluate", "segment"]
+__all__ = [
+    "Analysis",
+    "Grid",
+    "HepatreeError",
+    "Segmentation",
+    "Volume",
+    "analyze",
+    "batch",
+    "evaluate",
+    "inspect",
+    "segment",
+]
 
 # Resolved on first use, so that `hepatree --help` imports neither NumPy nor PyTorch.
 _HOMES = {
@@ -23,6 +36,8 @@ _HOMES = {
     "segment": "pipeline.run",
     "Analysis": "pipeline.analysis",
     "analyze": "pipeline.analyze",
+    "batch": "cohort.run",
+    "inspect": "pipeline.study",
     "evaluate": "evaluation.cohort",
 }
 

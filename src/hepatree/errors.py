@@ -12,8 +12,12 @@ class InputError(HepatreeError):
     """A file or setting is missing, unreadable or not what it must be."""
 
 
-class NoLiverError(InputError):
-    """The scan was read, but shows no liver."""
+class NotALiverScanError(InputError):
+    """The files are whole, but what they hold is no contrast CT of the liver."""
+
+
+class NoLiverError(NotALiverScanError):
+    """It is a CT, but shows no liver."""
 
 
 class OutputError(HepatreeError):

@@ -28,6 +28,12 @@ class Contrast(NamedTuple):
         """HU above the parenchyma."""
         return sample(self.ct, points_mm[..., None, :] + _CROSS).mean(axis=-1) - self.liver_hu
 
+    def of_veins(self, vessels: Volume) -> float:
+        """That of the larger veins' middles: thin ones and walls are dimmed by their surroundings."""
+        places = np.unravel_index(np.flatnonzero(vessels.data.T), vessels.grid.shape[::-1])
+        some = np.transpose(places[::-1])[:: len(places[0]) // 3000 + 1]
+        return float(np.percentile(self.at(vessels.grid.index_to_world(some)), 75))
+
 
 def find_bridges(
     lumen: Lumen,

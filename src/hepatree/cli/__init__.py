@@ -9,13 +9,26 @@ from typing import Annotated
 import typer
 
 import hepatree
-from hepatree.cli import analyze, attention, compare, evaluate, models, phantom, segment, train
+from hepatree.cli import (
+    analyze,
+    attention,
+    batch,
+    compare,
+    evaluate,
+    inspect,
+    models,
+    phantom,
+    segment,
+    train,
+)
 from hepatree.errors import HepatreeError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     segment.segment,
     analyze.analyze,
+    batch.batch,
+    inspect.inspect,
     evaluate.evaluate,
     models.models,
     phantom.phantom,

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hepatree.cli.options import ExportOption, Overwrite, SeriesOption, check_inputs_survive
+from hepatree.cli.options import ExportOption, Overwrite, Results, SeriesOption
 from hepatree.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ def _mask(text: str, *names: str) -> Any:
 
 
 def analyze(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")],
+    output: Results,
     folder: Annotated[Path | None, typer.Argument(help="A folder that segment wrote.")] = None,
     liver: Annotated[Path | None, _mask("The liver.")] = None,
     veins: Annotated[Path | None, _mask("Vessels as 1 portal, 2 hepatic, 3 undetermined.")] = None,
@@ -26,7 +26,8 @@ def analyze(
     segments: Annotated[Path | None, _mask("Couinaud segments 1 to 8.")] = None,
     tumour: Annotated[Path | None, _mask("The tumours.", "--tumour", "--tumor")] = None,
     ct: Annotated[
-        Path | None, typer.Option(help="The scan, to bridge gaps and to find missing segments.")
+        Path | None,
+        typer.Option(help="The scan, for the report's slices, the DICOM exports, gaps and missing segments."),
     ] = None,
     series: SeriesOption = None,
     margin: Annotated[float, typer.Option(help="List the branches within these mm of a tumour.")] = 10.0,
@@ -45,12 +46,14 @@ def analyze(
 ) -> None:
     """Trees, territories, tumour margins and the remnant, from masks of any origin."""
     from hepatree.anatomy.resection import parse_segments
-    from hepatree.io.atomic import check_writable
+    from hepatree.io.atomic import check_inputs_survive, check_writable
+    from hepatree.io.scan import is_dicom
     from hepatree.pipeline import analyze as job
     from hepatree.pipeline.analysis import VEINS_FILE
     from hepatree.pipeline.exports import analysis_files, parse_exports
 
-    check_writable(output, analysis_files(parse_exports(export or ())), overwrite)
+    exports = parse_exports(export or (), ct is not None and is_dicom(ct))
+    check_writable(output, analysis_files(exports), overwrite)
     if vessels:
         check_inputs_survive(output, [VEINS_FILE], vessels, liver, segments, tumour, ct)
     chosen, words = parse_segments(resect or ()), ",".join(divide or ()).replace(",", " ").split()

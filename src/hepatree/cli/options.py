@@ -1,13 +1,10 @@
 """Options that several subcommands share."""
 
-from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
-
-from hepatree.errors import OutputError
 
 
 class Device(StrEnum):
@@ -30,10 +27,15 @@ class Sampler(StrEnum):
 
 
 ScanArgument = Annotated[
-    Path, typer.Argument(metavar="INPUT", help="A NIfTI file, or a DICOM folder or zip.")
+    Path, typer.Argument(metavar="INPUT", help="A NIfTI, NRRD or MHA file, or a DICOM file, folder or zip.")
 ]
+Results = Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")]
+VesselModel = Annotated[str, typer.Option(help="The vessel model: a name or a file.")]
+LiverModel = Annotated[str, typer.Option(help="The liver model: a name or a file.")]
+VeinModel = Annotated[str, typer.Option(help="The portal-or-hepatic model: a name or a file.")]
+PrecisionOption = Annotated[Precision, typer.Option(help="auto is bfloat16 where native.")]
 LiverMask = Annotated[Path | None, typer.Option(help="Your own liver mask, on the scan's grid.")]
-SeriesOption = Annotated[str | None, typer.Option(help="The DICOM series, where there are several.")]
+SeriesOption = Annotated[str | None, typer.Option(help="The DICOM series. Default: the portal-venous one.")]
 RunFolder = Annotated[
     Path | None, typer.Option("--output", "-o", help="The run's folder. Default: runs/ and the file's name.")
 ]
@@ -42,14 +44,10 @@ DataOption = Annotated[
     Path | None, typer.Option(help="Where the recipe's paths start. Default: the folder of the TOML file.")
 ]
 ExportOption = Annotated[
-    list[str] | None, typer.Option(help="Further files, as a comma list of tree, mesh or all.")
+    list[str] | None,
+    typer.Option(
+        help="Further files, as a comma list of report, tree, mesh, labels, dicom-seg, rtstruct or all."
+    ),
 ]
 DeviceOption = Annotated[Device, typer.Option(help="Where the networks run. auto is CUDA where present.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are already there.")]
-
-
-def check_inputs_survive(output: Path, names: Iterable[str], *inputs: Path | None) -> None:
-    targets = {(output / name).resolve() for name in names}
-    for given in inputs:
-        if given and given.resolve() in targets:
-            raise OutputError(f"The results would replace the input {given}. Choose another folder.")

@@ -1,4 +1,4 @@
-"""What the commands that train share."""
+"""What the commands that run for long share."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,12 +7,16 @@ from hepatree.cli.options import (
     DeviceOption,
     ExportOption,
     LiverMask,
+    LiverModel,
     Overwrite,
     Precision,
+    PrecisionOption,
+    Results,
     Sampler,
     ScanArgument,
     SeriesOption,
-    check_inputs_survive,
+    VeinModel,
+    VesselModel,
 )
 
 
@@ -23,15 +26,15 @@ def _diffusion(text: str) -> object:
 
 def segment(
     scan: ScanArgument,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")],
+    output: Results,
     liver: LiverMask = None,
-    model: Annotated[str, typer.Option(help="The vessel model: a name or a file.")] = "vessels",
-    liver_model: Annotated[str, typer.Option(help="The liver model: a name or a file.")] = "liver",
-    vein_model: Annotated[str, typer.Option(help="The portal-or-hepatic model: a name or a file.")] = "veins",
+    model: VesselModel = "vessels",
+    liver_model: LiverModel = "liver",
+    vein_model: VeinModel = "veins",
     series: SeriesOption = None,
     export: ExportOption = None,
     device: DeviceOption = Device.auto,
-    precision: Annotated[Precision, typer.Option(help="auto is bfloat16 where native.")] = Precision.auto,
+    precision: PrecisionOption = Precision.auto,
     sampler: Annotated[Sampler | None, _diffusion("The sampler.")] = None,
     steps: Annotated[int | None, _diffusion("The steps of each sample.")] = None,
     samples: Annotated[
@@ -42,12 +45,13 @@ def segment(
     overwrite: Overwrite = False,
 ) -> None:
     """Find the liver, its Couinaud segments and its portal and hepatic veins in a portal-venous CT."""
-    from hepatree.io.atomic import check_writable
+    from hepatree.io.atomic import check_inputs_survive, check_writable
+    from hepatree.io.scan import is_dicom
     from hepatree.pipeline import run
     from hepatree.pipeline.exports import parse_exports
     from hepatree.pipeline.result import result_files
 
-    exports = parse_exports(export or ())
+    exports = parse_exports(export or (), is_dicom(scan))
     names = result_files(output, exports)
     check_inputs_survive(output, names, scan, liver)
     check_writable(output, names, overwrite)
@@ -67,7 +71,7 @@ def segment(
 
     summary = result.summary
     if summary.scan.series is not None:
-        typer.echo(f"Series    {summary.scan.series}")
+        typer.echo(f"Series    {summary.scan.series}. {summary.series_reason}")
     typer.echo(f"Liver     {summary.liver_ml:.0f} ml")
     typer.echo(
         "Segments  " + "  ".join(f"{label}: {ml:.0f}" for label, ml in summary.segments_ml.items()) + " ml"

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from hepatree.datasets.sources import Entry, Ircad
-from hepatree.errors import InputError
+from hepatree.errors import InputError, reading
 from hepatree.geometry import bounding_box
 from hepatree.io.archive import Member, members, zipped_members
 from hepatree.io.cases import Case
-from hepatree.io.dicom import read_series, read_stored
+from hepatree.io.dicom import read_dataset, read_series
+from hepatree.io.dicom_series import find_series
 
 _PATIENT = re.compile(r"3Dircadb1\.(\d+)(\.zip)?", re.IGNORECASE)
 _MASKS = {
@@ -53,13 +54,20 @@ def _unpacked(files: list[Member], stack: ExitStack) -> Iterator[Member]:
             yield from _unpacked(stack.enter_context(zipped_members(file)), stack)
 
 
+def _pixels(file: Member) -> np.ndarray:
+    with reading(file.name):
+        return read_dataset(file).pixel_array
+
+
 def _read(path: Path, number: int, scope: str) -> Case:
     name = f"3Dircadb1.{number}"
     with ExitStack() as stack:
         own = [file for file in stack.enter_context(members(path)) if _patient(file) == number]
         files = list(_unpacked(own, stack))
         images = [file for file in files if file.parts[-2] == "PATIENT_DICOM"]
-        ct, series = read_series(images, f"PATIENT_DICOM of {name} in {path}")
+        series, *others = find_series(images, f"PATIENT_DICOM of {name} in {path}")
+        if others or (ct := read_series(series)).grid.shape[2] != len(series.slices):
+            raise InputError(f"PATIENT_DICOM of {name} in {path} is not one evenly spaced series.")
         by_name = {file.parts[-2:]: file for file in files if "MASKS_DICOM" in file.parts}
 
         masks = []
@@ -72,7 +80,7 @@ def _read(path: Path, number: int, scope: str) -> Case:
                 # A mask's slices pair with the CT's by file name.
                 for k, image in enumerate(series.slices):
                     file = by_name.get((folder, image.member.parts[-1]))
-                    if file is None or (pixels := read_stored(file)[0]).shape != image.size:
+                    if file is None or (pixels := _pixels(file)).shape != image.size:
                         raise InputError(
                             f"The {folder} mask of {name} has no slice like {image.member.name}."
                         )

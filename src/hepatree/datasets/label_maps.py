@@ -12,7 +12,7 @@ from hepatree.datasets.sources import Entry, LabelMaps
 from hepatree.errors import InputError, NoLiverError, reading
 from hepatree.geometry import Volume
 from hepatree.inference.liver import liver_mask
-from hepatree.inference.predictor import bundled_on_cpu
+from hepatree.inference.networks import Networks
 from hepatree.inference.prepare import prepare
 from hepatree.io.cases import Case, find_volume, list_volumes
 from hepatree.io.masks import read_labels
@@ -80,7 +80,7 @@ def _read(name: str, image: Path, label_map: Path, labels: Labels) -> Case:
 
 
 def _find_liver(ct: Volume, path: Path) -> Volume:
-    find = bundled_on_cpu("liver")
+    find = Networks.portable()["liver"]
     try:
         return liver_mask(find(prepare(ct, find.spec)).mask, ct.grid).uncrop(ct.grid)
     except NoLiverError as error:

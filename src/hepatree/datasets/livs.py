@@ -13,7 +13,7 @@ from hepatree.errors import InputError
 from hepatree.geometry import Volume
 from hepatree.io.cases import Case, list_volumes
 from hepatree.io.masks import read_mask
-from hepatree.io.nifti import read_nifti
+from hepatree.io.volumes import read_volume
 
 
 def list_cases(folder: Path, source: Livs) -> list[Entry]:
@@ -54,7 +54,7 @@ def _drawn(mask: Volume) -> np.ndarray:
 
 
 def _read(name: str, image: Path, label: Path, hu_per_unit: float) -> Case:
-    ct = read_nifti(image)
+    ct = read_volume(image)[0]
     ct = ct.with_data(ct.data * np.float32(hu_per_unit))
     liver = ct.with_data(np.zeros(ct.grid.shape, np.uint8, order="F"))
     for plane, hu in zip(_slices(liver), _slices(ct), strict=True):

@@ -1,13 +1,12 @@
 """Scores of many cases, summed up and written out."""
 
-import csv
-import io
 import json
 import statistics
 from dataclasses import asdict, dataclass, fields
 from typing import NamedTuple
 
 from hepatree.evaluation.metrics import Scores
+from hepatree.io.tables import to_csv
 
 METRICS = tuple(field.name for field in fields(Scores))
 
@@ -58,14 +57,10 @@ class Evaluation:
         return [(row.case, row.label, asdict(row.scores)) for row in self.rows] + totals
 
     def to_csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text)
-        writer.writerow(["case", "label", *METRICS])
-        for name, label, values in self.lines():
-            # A spreadsheet would run a name that starts like a formula.
-            guard = "'" if name.lstrip().startswith(("=", "+", "-", "@")) else ""
-            writer.writerow([guard + name, label, *(values[metric] for metric in METRICS)])
-        return text.getvalue()
+        rows = (
+            [name, label, *(values[metric] for metric in METRICS)] for name, label, values in self.lines()
+        )
+        return to_csv([["case", "label", *METRICS], *rows])
 
     def to_json(self) -> str:
         content = {

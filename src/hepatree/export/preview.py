@@ -4,19 +4,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from hepatree.anatomy.graph import VEINS
 from hepatree.export.colours import COLOURS
+from hepatree.export.overlays import AXIAL, CORONAL, SEGMENT_PALETTE, VEIN_PALETTE, View, facing
 from hepatree.geometry import Grid, Volume, resample, resample_labels
 
 _PANEL = 440
 _FOOTER = 44
-_WINDOW_HU = 330
-_VEINS = np.array([(0, 0, 0), *(COLOURS[name] for name in VEINS)])
-_SEGMENTS = np.array([
-    [0, 0, 0], [240, 228, 66], [86, 180, 233], [0, 190, 140], [230, 159, 0],
-    [204, 121, 200], [150, 220, 90], [110, 130, 255], [90, 230, 230],
-])  # fmt: skip
-_P, _S = 1, 2
 
 
 def draw_preview(ct: Volume, segments: Volume, veins: Volume, liver_hu: float, caption: str) -> Image.Image:
@@ -28,28 +21,21 @@ def draw_preview(ct: Volume, segments: Volume, veins: Volume, liver_hu: float, c
     def overlay(axis: int, share: float) -> np.ndarray:
         reach, at = np.full(3, side / 2), centre.copy()
         reach[axis], at[axis] = 0, low[axis] + share * (high - low)[axis]
-        plane = Grid.upright(at - reach, at + reach, side / _PANEL)
-        grey = (resample(ct, plane).data - liver_hu + 0.58 * _WINDOW_HU) / _WINDOW_HU
-        pixels = 255 * _facing(grey.clip(0, 1) * ct.grid.contains(plane), axis)[..., None] * np.ones(3)
-        labels = _facing(resample_labels(segments, plane).data * segments.grid.contains(plane), axis)
-        tint = np.where(ndimage.morphological_gradient(labels, 3), 0.75, 0.1) * (labels > 0)
-        pixels += tint[..., None] * (_SEGMENTS[labels] - pixels)
-        lumen = _facing(resample(vessels, plane).data * vessels.grid.contains(plane), axis) > 0.5
-        tint = np.where(ndimage.binary_erosion(lumen), 0.3, 0.95) * lumen
-        colours = _VEINS[_spread(_facing(resample_labels(veins, plane).data, axis))]
-        return pixels + tint[..., None] * (colours - pixels)
+        view = View(Grid.upright(at - reach, at + reach, side / _PANEL), axis)
+        grey = view.grey(ct, liver_hu)[..., None]
+        return view.veins(veins).over(view.regions(segments, SEGMENT_PALETTE).over(grey))
 
     cube = Grid.upright(centre - side / 2, centre + side / 2, 2 * side / _PANEL)
     tree = _in_cube(vessels, cube)
     classes = resample_labels(veins, cube).data * (tree > 0)
     liver = _in_cube(segments.with_data(segments.data > 0), cube.coarsen(2))
     panels = {
-        "Axial, upper": overlay(_S, 0.8),
-        "Axial, middle": overlay(_S, 0.6),
-        "Axial, lower": overlay(_S, 0.4),
-        "Coronal": overlay(_P, 0.5),
-        "Vessels from the front": _projection(tree, classes, liver, _P),
-        "Vessels from below": _projection(tree, classes, liver, _S),
+        "Axial, upper": overlay(AXIAL, 0.8),
+        "Axial, middle": overlay(AXIAL, 0.6),
+        "Axial, lower": overlay(AXIAL, 0.4),
+        "Coronal": overlay(CORONAL, 0.5),
+        "Vessels from the front": _projection(tree, classes, liver, CORONAL),
+        "Vessels from below": _projection(tree, classes, liver, AXIAL),
     }
     sheet = Image.new("RGB", (3 * _PANEL, 2 * _PANEL + _FOOTER))
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
@@ -66,15 +52,9 @@ def draw_preview(ct: Volume, segments: Volume, veins: Volume, liver_hu: float, c
         pen.text((3 * _PANEL - 640 + 65 * i, y), name.title(), COLOURS[name], font)
     for label in range(1, 9):
         x = 3 * _PANEL - 440 + 48 * label
-        pen.rectangle((x, y + 3, x + 14, y + 17), tuple(_SEGMENTS[label]))
+        pen.rectangle((x, y + 3, x + 14, y + 17), tuple(SEGMENT_PALETTE[label]))
         pen.text((x + 19, y), str(label), "white", font)
     return sheet
-
-
-def _facing(data: np.ndarray, axis: int) -> np.ndarray:
-    """An upright array that is flat along `axis`, as rows and columns of a picture."""
-    picture = data.squeeze(axis).T
-    return picture[::-1] if axis == _P else picture
 
 
 def _spread(labels: np.ndarray) -> np.ndarray:
@@ -90,7 +70,7 @@ def _projection(tree: np.ndarray, classes: np.ndarray, liver: np.ndarray, axis: 
     """The tree in a translucent liver: thick vessels are pale, far ones dim, and near ones cast shadows."""
 
     def picture(values: np.ndarray) -> np.ndarray:
-        small = Image.fromarray(_facing(values, axis).astype(np.float32))
+        small = Image.fromarray(facing(values, axis).astype(np.float32))
         return np.asarray(small.resize((_PANEL, _PANEL), Image.Resampling.BICUBIC))[..., None].clip(0)
 
     thickness = picture(tree.sum(axis, keepdims=True))
@@ -102,7 +82,7 @@ def _projection(tree: np.ndarray, classes: np.ndarray, liver: np.ndarray, axis: 
     light = picture((1.35 - distance / size).clip(0.5, 1) * (1 - 0.6 * shadow))
     glow = (picture(nearest) / 5).clip(0, 1)
     seen = _spread(np.take_along_axis(classes, (classes != 0).argmax(axis, keepdims=True), axis))
-    hue = np.concatenate([picture(channel) for channel in np.moveaxis(_VEINS[seen], -1, 0)], axis=-1)
+    hue = np.concatenate([picture(channel) for channel in np.moveaxis(VEIN_PALETTE[seen], -1, 0)], axis=-1)
     colour = (0.8 * hue + glow * (0.2 * hue + 0.3 * (255 - hue))) * light
     organ = (1 - np.exp(-picture(liver.sum(axis, keepdims=True)) / 12)) * [44, 50, 66]
     return organ + ((thickness - 0.25) / 0.7).clip(0, 1) * (colour - organ)

@@ -1,11 +1,10 @@
 """The centreline graph as a table, as JSON, and as lines for 3D Slicer."""
 
-import csv
-import io
 import json
 
 from hepatree.anatomy.graph import Branch, Graph
 from hepatree.export.colours import COLOURS
+from hepatree.io.tables import to_csv
 
 FILES = ("branches.csv", "tree.json", "centrelines.mrk.json")
 _SLICER_SCHEMA = (
@@ -22,9 +21,7 @@ def tree_files(graph: Graph) -> dict[str, bytes]:
 
 def _table(graph: Graph) -> str:
     columns = [name for name in Branch.model_fields if name not in ("points_mm", "radii_mm")]
-    text = io.StringIO()
-    csv.writer(text).writerows([columns, *([getattr(b, name) for name in columns] for b in graph.branches)])
-    return text.getvalue()
+    return to_csv([columns, *([getattr(b, name) for name in columns] for b in graph.branches)])
 
 
 def _curves(graph: Graph) -> str:

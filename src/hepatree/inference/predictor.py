@@ -8,7 +8,6 @@ from torch import Tensor
 from hepatree.geometry import Volume
 from hepatree.inference.tiling import TILE_VOXELS, predict_tiled
 from hepatree.inference.windows import predict_windows
-from hepatree.models.file import open_model
 from hepatree.models.method import Method
 from hepatree.models.spec import ModelSpec
 
@@ -48,7 +47,7 @@ class Predictor:
     def __init__(self, method: Method, spec: ModelSpec, device: torch.device, dtype: torch.dtype) -> None:
         method.eval().fuse()
         self.method = method.to(device, dtype)
-        self.spec = spec
+        self.spec, self.device, self.dtype = spec, device, dtype
 
     def __call__(
         self, image: Volume, wanted: Volume | None = None, tile_voxels: int = TILE_VOXELS
@@ -61,9 +60,3 @@ class Predictor:
             return Probabilities(mask, [], image.with_data(rest[0][0, 0].numpy().T) if rest else None)
         grid = image.grid.coarsen(round(first.shape[-1] / rest[0].shape[-1]))
         return Probabilities(mask, [Volume(part.numpy().T, grid) for part in rest[0][0]])
-
-
-def bundled_on_cpu(name: str) -> Predictor:
-    """In float32, so that a small model gives one result on every machine."""
-    file = open_model(name)
-    return Predictor(file.load(), file.info.spec, torch.device("cpu"), torch.float32)

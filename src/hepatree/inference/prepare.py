@@ -5,6 +5,9 @@ import numpy as np
 from hepatree.geometry import Grid, Volume, resample, resample_labels, share_in
 from hepatree.models.spec import ModelSpec, Preprocessing
 
+_LEAST_HEIGHT_MM = 60.0
+"""A liver model sees nothing in a thinner slab, so its end slices are repeated."""
+
 
 def liver_median_hu(ct: Volume, liver: Volume) -> float:
     """`liver` may be cropped."""
@@ -25,6 +28,8 @@ def prepare(ct: Volume, spec: ModelSpec, liver: Volume | None = None) -> Volume:
         liver_low, liver_high = tight.grid.bounds_mm
         low = np.maximum(low, liver_low - settings.context_mm)
         high = np.minimum(high, liver_high + settings.context_mm)
+    elif (short_mm := _LEAST_HEIGHT_MM - (high - low)[2]) > 0:
+        low[2], high[2] = low[2] - short_mm / 2, high[2] + short_mm / 2
     assert zero_hu != "liver"
     window = (zero_hu + settings.range_hu[0], zero_hu + settings.range_hu[1])
     image = resample(ct, Grid.upright(low, high, _spacing_mm(settings, high - low, ct.grid)), clip=window)

@@ -25,10 +25,7 @@ class Member(NamedTuple):
 def members(path: Path) -> Iterator[list[Member]]:
     """Every file under a folder or in a zip; any other file stands for itself."""
     if path.is_dir():
-        with reading(path):
-            files = list(islice((file for file in path.rglob("*") if file.is_file()), MAX_FILES + 1))
-        _check_count(path, len(files))
-        yield [_on_disk(file) for file in sorted(files)]
+        yield [_on_disk(file) for file in files_under(path)]
     elif path.suffix.lower() == ".zip":
         with reading(path):
             archive = zipfile.ZipFile(path)
@@ -36,6 +33,22 @@ def members(path: Path) -> Iterator[list[Member]]:
             yield _entries(archive, _on_disk(path))
     else:
         yield [_on_disk(path)]
+
+
+def files_under(folder: Path) -> list[Path]:
+    with reading(folder):
+        files = list(islice((file for file in folder.rglob("*") if file.is_file()), MAX_FILES + 1))
+    _check_count(folder, len(files))
+    return sorted(files)
+
+
+def neighbours(path: Path) -> list[Member]:
+    """A file, then the others in its own folder."""
+    with reading(path.parent):
+        others = (file for file in path.parent.iterdir() if file != path and file.is_file())
+        files = [path, *sorted(islice(others, MAX_FILES))]
+    _check_count(path.parent, len(files))
+    return [_on_disk(file) for file in files]
 
 
 @contextmanager

@@ -24,6 +24,13 @@ def check_writable(folder: Path, names: Sequence[str], overwrite: bool) -> None:
             raise OutputError(f"{folder / name} already exists. Choose another place, or pass --overwrite.")
 
 
+def check_inputs_survive(folder: Path, names: Sequence[str], *inputs: Path | None) -> None:
+    targets = {(folder / name).resolve() for name in names}
+    for given in inputs:
+        if given and given.resolve() in targets:
+            raise OutputError(f"The results would replace the input {given}. Choose another folder.")
+
+
 @contextmanager
 def staged(folder: Path, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
     """Yield a hidden folder in which to write `names`, and publish them if all went well.

@@ -1,144 +1,125 @@
-"""Finding the CT series among DICOM files, from their headers alone."""
+"""Sorting DICOM files into CT series, from their headers alone."""
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-import pydicom
-from pydicom.uid import CTImageStorage
 
 from hepatree.errors import InputError, reading
 from hepatree.io.archive import Member
+from hepatree.io.dicom_headers import Slice, read_slices
 
 MIN_SLICES = 4
-
-_PREAMBLE = 128
-# Without a preamble, a file starts with a tag of group 2 or 8, in little endian.
-_BARE_STARTS = (b"\x02\x00", b"\x08\x00")
-
-
-class Slice(NamedTuple):
-    member: Member
-    uid: str
-    acquisition: str
-    position_mm: tuple[float, ...]
-    orientation: tuple[float, ...]
-    pixel_mm: tuple[float, ...]
-    """Between rows, then between columns."""
-    size: tuple[int, int]
-    """Rows, then columns."""
+_ROUNDING_MM = 0.11
+"""Positions written to one decimal stray this far from an even stack."""
 
 
 @dataclass(frozen=True)
 class Series:
     id: str
     """What `--series` takes: the series number, and the acquisition where one series holds several."""
-    uid: str
-    description: str
     slices: list[Slice]
+    """In order along the normal of their plane."""
+
+    def text(self, tag: str) -> str:
+        """An attribute of the first slice, without the characters that would steer a terminal."""
+        with reading(self.slices[0].name):
+            return "".join(filter(str.isprintable, str(self.slices[0].header.get(tag) or "")))
+
+    @property
+    def plane(self) -> str:
+        return ("sagittal", "coronal", "axial")[np.abs(self.slices[0].normal).argmax()]
+
+    @property
+    def heights_mm(self) -> np.ndarray:
+        return _heights(self.slices)
+
+    @property
+    def step_mm(self) -> float:
+        return float(np.median(np.diff(self.heights_mm)))
+
+    @property
+    def tolerance_mm(self) -> float:
+        return max(_ROUNDING_MM, 0.05 * self.step_mm)
+
+    @property
+    def is_even(self) -> bool:
+        heights = self.heights_mm
+        return bool(
+            np.abs(heights - np.linspace(heights[0], heights[-1], len(heights))).max() <= self.tolerance_mm
+        )
 
     def __str__(self) -> str:
-        return f"{self.id} ({', '.join(filter(None, [f'{len(self.slices)} slices', self.description]))})"
+        facts = filter(None, [f"{len(self.slices)} slices", self.text("SeriesDescription")])
+        return f"{self.id} ({', '.join(facts)})"
 
 
-def choose_series(files: list[Member], source: object, wanted: str | None) -> Series:
-    """The one CT series, or the one that is wanted. Where there are several, none is guessed."""
-    found, passed_over = _find_series(files)
-    if not found:
-        holds = (
-            f"it holds only {', '.join(sorted(passed_over))}" if passed_over else "it holds no DICOM images"
-        )
-        raise InputError(
-            f"No CT series in {source}: {holds}. Give a NIfTI file, or a folder or zip of CT slices."
-        )
-    chosen = [series for series in found if wanted in (None, series.id, series.uid)]
-    if len(chosen) != 1:
-        problem = "holds several CT series or phases" if chosen else f"has no series {wanted}"
-        raise InputError(
-            f"{source} {problem}. Choose the portal-venous one with --series: {'; '.join(map(str, found))}."
-        )
-    return chosen[0]
-
-
-def _find_series(files: list[Member]) -> tuple[list[Series], set[str]]:
+def find_series(files: list[Member], source: object) -> list[Series]:
+    """Every CT series, each phase by itself. There is at least one."""
     groups: dict[tuple[str, str], dict[object, Slice]] = defaultdict(dict)
-    descriptions = {}
     passed_over = set()
     for member in files:
-        with reading(member.name), member.open() as file:
-            start = file.read(_PREAMBLE + 4)
-            if start[_PREAMBLE:] != b"DICM" and not start.startswith(_BARE_STARTS):
-                continue
-            file.seek(0)
-            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-            if reason := _reason_to_pass_over(header, member):
-                passed_over.add(reason)
-                continue
-            key = (str(header.get("SeriesNumber") or 0), str(header.get("SeriesInstanceUID", "")))
-            descriptions[key] = str(header.get("SeriesDescription", ""))
-            image = _describe(header, member)
-            # A second copy of a file changes nothing.
-            groups[key][image.uid or member.name, image.position_mm, image.acquisition] = image
+        slices = read_slices(member)
+        if isinstance(slices, str):
+            passed_over.add(slices)
+            continue
+        with reading(member.name):
+            header = slices[0].header
+            key = (str(int(header.get("SeriesNumber") or 0)), str(header.get("SeriesInstanceUID", "")))
+            uid = str(header.get("SOPInstanceUID") or member.name)
+        for image in slices:  # A second copy of a file changes nothing.
+            groups[key].setdefault((uid, image.frame, image.position_mm, image.acquisition), image)
 
     found = []
     for key, images in groups.items():
-        number, uid = key
-        twins = sorted(other for other in groups if other[0] == number)
-        name = f"{number}-{twins.index(key) + 1}" if len(twins) > 1 else number
+        twins = sorted(other for other in groups if other[0] == key[0])
+        name = f"{key[0]}-{twins.index(key) + 1}" if len(twins) > 1 else key[0]
         for suffix, slices in _split_phases(list(images.values())).items():
-            if len(slices) >= MIN_SLICES:
-                found.append(Series(name + suffix, uid, descriptions[key], slices))
+            if len({image.position_mm for image in slices}) >= MIN_SLICES:  # Bolus tracking has one.
+                found.append(Series(name + suffix, [slices[i] for i in np.argsort(_heights(slices))]))
             else:
                 passed_over.add(f"series of under {MIN_SLICES} slices")
-    return sorted(found, key=lambda series: (len(series.id), series.id)), passed_over
+    if not found:
+        holds = f"only {', '.join(sorted(passed_over))}" if passed_over else "no files"
+        raise InputError(
+            f"No CT series in {source}: it holds {holds}. Give a NIfTI, NRRD or MHA file, or CT slices."
+        )
+    return sorted(found, key=lambda series: (len(series.id), series.id))
 
 
-def _reason_to_pass_over(header: pydicom.Dataset, member: Member) -> str | None:
-    if "Rows" not in header:
-        kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
-        if kind == CTImageStorage or not len(header):
-            raise InputError(f"{member.name} is a DICOM file that is cut short. Copy or export it again.")
-        return "files that are not images"
-    if (modality := header.get("Modality") or "CT") != "CT":
-        return f"{modality} images"
-    if int(header.get("NumberOfFrames") or 1) > 1:
-        return "multi-frame images, which must first be converted to NIfTI"
-    if "LOCALIZER" in (header.get("ImageType") or ()):
-        return "scout images"
-    if not all(
-        header.get(tag) for tag in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
-    ):
-        return "images that state no position, orientation or pixel size"
-    return None
-
-
-def _describe(header: pydicom.Dataset, member: Member) -> Slice:
-    def numbers(tag: str, count: int) -> tuple[float, ...]:
-        values = np.array(header.get(tag), float)
-        if values.shape != (count,) or not np.isfinite(values).all():
-            raise InputError(f"{member.name} has an invalid {tag}.")
-        return tuple(values)
-
-    return Slice(
-        member,
-        str(header.get("SOPInstanceUID", "")),
-        str(header.get("AcquisitionNumber") or 0),
-        numbers("ImagePositionPatient", 3),
-        numbers("ImageOrientationPatient", 6),
-        numbers("PixelSpacing", 2),
-        (int(header.Rows), int(header.Columns)),
-    )
+def _heights(slices: list[Slice]) -> np.ndarray:
+    return np.array([image.position_mm for image in slices]) @ slices[0].normal
 
 
 def _split_phases(slices: list[Slice]) -> dict[str, list[Slice]]:
-    """Split by acquisition only if they cover the same ground: some scanners number every few slices anew."""
+    """Only parts that cover the same ground are phases: some scanners number every few slices anew."""
     acquisitions = defaultdict(list)
     for image in slices:
         acquisitions[f".{image.acquisition}"].append(image)
-    normal = np.cross(slices[0].orientation[:3], slices[0].orientation[3:])
-    heights = (np.array([image.position_mm for image in images]) @ normal for images in acquisitions.values())
-    spans = np.array(sorted((height.min(), height.max()) for height in heights))
-    overlap = (spans[1:, 0] <= spans[:-1, 1]).any()
-    is_stacks = max(map(len, acquisitions.values())) >= MIN_SLICES
-    return acquisitions if overlap and is_stacks else {"": slices}
+    if _overlap(acquisitions) and max(map(len, acquisitions.values())) >= MIN_SLICES:
+        return acquisitions
+    sweeps = _sweeps(slices)
+    if _overlap(sweeps) and min(map(len, sweeps.values())) >= MIN_SLICES:
+        return sweeps
+    return {"": slices}
+
+
+def _overlap(parts: dict[str, list[Slice]]) -> bool:
+    spans = np.array(sorted((heights.min(), heights.max()) for heights in map(_heights, parts.values())))
+    return bool((spans[1:, 0] <= spans[:-1, 1]).any())
+
+
+def _sweeps(slices: list[Slice]) -> dict[str, list[Slice]]:
+    """The slices as they were numbered, cut wherever the table turns back."""
+    if len({image.number for image in slices}) < len(slices):
+        return {"": slices}
+    slices = sorted(slices, key=lambda image: image.number)
+    sweeps, way = [[slices[0]]], 0
+    for image, step in zip(slices[1:], np.sign(np.diff(_heights(slices))), strict=True):
+        if step and way in (0, step):
+            sweeps[-1].append(image)
+            way = step
+        else:
+            sweeps.append([image])
+            way = 0
+    return {f".{number}": sweep for number, sweep in enumerate(sweeps, start=1)}

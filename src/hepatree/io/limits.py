@@ -1,6 +1,7 @@
 """Sizes beyond any real scan. They are checked from headers, before voxels are read."""
 
 import math
+from collections.abc import Sequence
 
 from hepatree.errors import InputError
 
@@ -10,7 +11,9 @@ MAX_FILES = 50_000
 MAX_UNPACKED_BYTES = 16 * 2**30
 
 
-def check_voxel_count(shape: tuple[int, ...], source: object) -> None:
+def check_shape(shape: Sequence[int], source: object) -> None:
+    if len(shape) < 3 or any(n != 1 for n in shape[3:]):
+        raise InputError(f"{source} has shape {tuple(shape)}. Give one three-dimensional volume.")
     if math.prod(int(n) for n in shape) > MAX_VOXELS:
         size = " x ".join(map(str, shape))
         raise InputError(f"{source} has {size} voxels; the limit is {MAX_VOXELS:,}. Crop it to the abdomen.")

@@ -1,17 +1,10 @@
 """Label volumes, checked against the grid that they must lie on."""
 
-import os
-from pathlib import Path
-from typing import TypeAlias
-
-import nibabel as nib
 import numpy as np
 
 from hepatree.errors import InputError
 from hepatree.geometry import Grid, Volume
-from hepatree.io.nifti import read_nifti, to_volume
-
-Source: TypeAlias = str | os.PathLike[str] | nib.Nifti1Image | Volume
+from hepatree.io.volumes import Source, name_of, on_grid, read_volume
 
 PORTAL, HEPATIC, UNDETERMINED = 1, 2, 3
 """The labels of veins.nii.gz."""
@@ -19,23 +12,9 @@ PORTAL, HEPATIC, UNDETERMINED = 1, 2, 3
 
 def read_labels(source: Source, grid: Grid | None = None) -> Volume:
     """Whole numbers from 0 up, on `grid` if given. The same voxels in another axis order are accepted."""
-    name = _name(source)
-    if isinstance(source, Volume):
-        volume = source
-    elif isinstance(source, nib.Nifti1Image):
-        volume = to_volume(source)
-    else:
-        volume = read_nifti(Path(source))
-
+    name, volume = name_of(source, "The mask"), read_volume(source)[0]
     if grid is not None:
-        reordered = volume.reorder_like(grid)
-        if not reordered.grid.same_as(grid):
-            raise InputError(
-                f"{name} is on another grid: it has {volume.grid}, where {grid} are needed. "
-                "Resample it to that grid by nearest neighbour."
-            )
-        volume = Volume(reordered.data, grid)
-
+        volume = on_grid(volume, grid, name)
     data = volume.data
     if data.dtype.kind == "f":
         data = np.rint(data)
@@ -56,9 +35,5 @@ def read_mask(source: Source, grid: Grid | None = None) -> Volume:
 def read_segments(source: Source, grid: Grid) -> Volume:
     segments = read_labels(source, grid)
     if (most := segments.data.max()) > 8:
-        raise InputError(f"{_name(source)} holds label {most}; Couinaud segments are 1 to 8.")
+        raise InputError(f"{name_of(source, 'The mask')} holds label {most}; Couinaud segments are 1 to 8.")
     return segments
-
-
-def _name(source: Source) -> str:
-    return "The mask" if isinstance(source, Volume | nib.Nifti1Image) else str(source)

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from nibabel.fileholders import FileHolder
+from nibabel.openers import ImageOpener
 
 from hepatree.errors import InputError, reading
 from hepatree.geometry import Grid, Volume
-from hepatree.io.limits import check_voxel_count
+from hepatree.io.limits import check_shape
 
 SUFFIXES = (".nii.gz", ".nii")
 
@@ -27,27 +29,22 @@ def stem(path: Path) -> str:
     return next((path.name[: -len(s)] for s in SUFFIXES if path.name.lower().endswith(s)), path.name)
 
 
-def open_nifti(path: Path) -> nib.Nifti1Image:
-    """The header; voxels stay on disk."""
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    if not is_nifti(path):
-        raise InputError(f"{path} is not a NIfTI file (.nii or .nii.gz). Convert it to one.")
-    with reading(path):
-        image = nib.load(path, mmap=False)
-    if not isinstance(image, nib.Nifti1Image):
-        raise InputError(f"{path} holds no NIfTI volume.")
-    return image
+def read_nifti(path: Path) -> tuple[Volume, nib.Nifti1Header]:
+    with reading(path), ImageOpener(path) as file:
+        kind = type(nib.load(path))
+        if not issubclass(kind, nib.Nifti1Image):
+            raise InputError(f"{path} holds no NIfTI volume.")
+        image = kind.from_file_map({"image": FileHolder(fileobj=file.fobj)}, mmap=False)
+        volume = to_volume(image, path)
+        file.read(1)  # Only at its end is a compressed file's checksum compared.
+    return volume, image.header
 
 
-def to_volume(image: nib.Nifti1Image) -> Volume:
+def to_volume(image: nib.Nifti1Image, source: object) -> Volume:
     """Scaled voxels on the header's grid: the sform if it is set, else the qform."""
-    source = image.get_filename() or "the image"
     header = image.header
     with reading(source):
-        if len(image.shape) < 3 or any(n != 1 for n in image.shape[3:]):
-            raise InputError(f"{source} has shape {image.shape}. Give one three-dimensional volume.")
-        check_voxel_count(image.shape, source)
+        check_shape(image.shape, source)
         if header["sform_code"] == 0 and header["qform_code"] == 0:
             raise InputError(
                 f"{source} states no orientation (its sform and qform codes are 0), so left and right "
@@ -61,10 +58,6 @@ def to_volume(image: nib.Nifti1Image) -> Volume:
         scaled = getattr(stored, "slope", 1) != 1 or getattr(stored, "inter", 0) != 0
         data = np.asarray(stored, np.float32 if scaled or header.get_data_dtype().itemsize > 4 else None)
     return Volume(data.reshape(grid.shape), grid)
-
-
-def read_nifti(path: Path) -> Volume:
-    return to_volume(open_nifti(path))
 
 
 def write_nifti(volume: Volume, path: Path, like: nib.Nifti1Header | None = None) -> None:

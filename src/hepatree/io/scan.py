@@ -1,18 +1,25 @@
 """Any supported input, as a checked volume of Hounsfield units."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import nibabel as nib
 import numpy as np
 
-from hepatree.errors import InputError
+from hepatree.errors import InputError, NotALiverScanError
 from hepatree.geometry import Volume
+from hepatree.io.archive import members, neighbours
 from hepatree.io.limits import MAX_EXTENT_MM
-from hepatree.io.masks import Source
-from hepatree.io.nifti import is_nifti, open_nifti, to_volume
+from hepatree.io.volumes import Source, is_volume_file, name_of, read_volume
+
+if TYPE_CHECKING:
+    from hepatree.io.dicom_series import Series
 
 _MIN_EXTENT_MM = 60
+_AIR_HU, _NO_AIR_HU = -1024, 1000
 
 
 @dataclass(frozen=True)
@@ -20,30 +27,64 @@ class Scan:
     ct: Volume
     header: nib.Nifti1Header | None = None
     """The NIfTI header whose geometry the results repeat."""
-    series: str | None = None
+    series: "Series | None" = None
+    reason: str | None = None
+    """Why it is this series."""
 
 
-def read_scan(source: Source, series: str | None = None) -> Scan:
-    if isinstance(source, Volume):
-        scan = Scan(source)
-    elif isinstance(source, nib.Nifti1Image):
-        scan = Scan(to_volume(source), source.header)
-    elif not (path := Path(source)).exists():
+def is_dicom(source: Source) -> bool:
+    """By its name alone."""
+    return not isinstance(source, Volume | nib.Nifti1Image) and not is_volume_file(Path(source))
+
+
+def read_scan(source: Source) -> Scan:
+    """A scan that is not DICOM."""
+    volume, header = read_volume(source)
+    return Scan(_checked(volume, name_of(source, "The scan")), header)
+
+
+@contextmanager
+def open_study(path: Path) -> Iterator[list["Series"]]:
+    """The CT series of a folder or zip. One slice stands for its series, whose other slices lie beside it."""
+    from hepatree.io.dicom_headers import read_slices
+    from hepatree.io.dicom_series import find_series
+
+    if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
-    elif is_nifti(path) and not path.is_dir():
-        image = open_nifti(path)
-        scan = Scan(to_volume(image), image.header)
-    else:
-        from hepatree.io.dicom import read_dicom
+    with members(path) as files:
+        if [file.name for file in files] == [str(path)]:
+            own = read_slices(files[0])
+            if not isinstance(own, str) and len(own) == 1:
+                found = find_series(neighbours(path), path.parent)
+                if found := [each for each in found if any(s.member.name == str(path) for s in each.slices)]:
+                    yield found
+                    return
+        yield find_series(files, path)
 
-        ct, chosen = read_dicom(path, series)
-        scan = Scan(ct, series=chosen.id)
-    if series is not None and scan.series is None:
-        raise InputError("--series chooses among DICOM series, and this input is not DICOM.")
-    name = "The scan" if isinstance(source, Volume | nib.Nifti1Image) else str(source)
-    _check_extent(scan.ct, name)
-    _check_hounsfield(scan.ct.data, name)
-    return scan
+
+def read_dicom(series: "Series", reason: str | None = None, about_mm: float = 0) -> Scan:
+    from hepatree.io.dicom import read_series
+
+    return Scan(_checked(read_series(series, about_mm), f"Series {series.id}"), None, series, reason)
+
+
+def _checked(ct: Volume, name: str) -> Volume:
+    _check_extent(ct, name)
+    ct = _padding_as_air(ct)
+    _check_hounsfield(ct.data, name)
+    return ct
+
+
+def _padding_as_air(ct: Volume) -> Volume:
+    """Outside the field of view some files hold a very high value, or no number."""
+    corners = ct.data[tuple(slice(None, None, max(n - 1, 1)) for n in ct.grid.shape)].ravel()
+    odd = corners[~(corners < _NO_AIR_HU)]
+    if not len(odd) or len(np.unique(odd)) > 1 or ct.data.dtype.kind == "u":
+        return ct
+    data = ct.data.copy(order="K")
+    for plane in data.T:
+        plane[np.isnan(plane) if np.isnan(odd[0]) else plane == odd[0]] = _AIR_HU
+    return ct.with_data(data)
 
 
 def _check_hounsfield(data: np.ndarray, name: str) -> None:
@@ -58,7 +99,7 @@ def _check_hounsfield(data: np.ndarray, name: str) -> None:
         cause = "much of the scan is as dense as bone, as when the rescale intercept is lost"
     else:
         return
-    raise InputError(
+    raise NotALiverScanError(
         f"{name} holds values that are not Hounsfield units: {cause}. Give the CT as it was acquired."
     )
 
@@ -68,4 +109,6 @@ def _check_extent(ct: Volume, name: str) -> None:
     extent = np.sort(high - low)
     if extent[2] > MAX_EXTENT_MM or extent[1] > MAX_EXTENT_MM / 2.5 or extent[2] < _MIN_EXTENT_MM:
         size = " x ".join(f"{side:.4g}" for side in high - low)
-        raise InputError(f"{name} spans {size} mm, which is no abdomen. Check the voxel size in its header.")
+        raise NotALiverScanError(
+            f"{name} spans {size} mm, which is no abdomen. Check the voxel size in its header."
+        )

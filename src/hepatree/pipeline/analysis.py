@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -16,13 +16,20 @@ from hepatree.anatomy.lesions import Lesion, describe_lesions
 from hepatree.anatomy.resection import Resection, parse_segments, resect
 from hepatree.anatomy.territories import Parenchyma, Supply
 from hepatree.errors import InputError
-from hepatree.export import mesh, tree
 from hepatree.geometry import Grid, Volume, sample
 from hepatree.io.atomic import staged
 from hepatree.io.nifti import write_nifti
+from hepatree.io.scan import Scan
 from hepatree.pipeline import findings
-from hepatree.pipeline.exports import MEASURES, analysis_files, parse_exports, with_earlier_exports
-from hepatree.pipeline.summary import Finding
+from hepatree.pipeline.exporting import export_files
+from hepatree.pipeline.exports import (
+    MEASURES,
+    NEED_DICOM,
+    analysis_files,
+    parse_exports,
+    with_earlier_exports,
+)
+from hepatree.pipeline.summary import Finding, Summary
 
 VEINS_FILE = "veins.nii.gz"
 
@@ -68,14 +75,36 @@ class Masks:
     split_on: Grid | None = None
     """The input's whole grid, if the veins were told apart here and so are a result too."""
 
+    def vein(self, vein: Vein) -> Volume:
+        return self.veins.with_data(self.veins.data == VEINS[vein])
+
+    def surfaces(self) -> dict[str, Volume]:
+        tumours = {"tumours": self.tumour} if self.tumour else {}
+        return {"liver": self.liver, **{name: self.vein(name) for name in VEINS}, **tumours}
+
+
+class Origin(NamedTuple):
+    """Where the masks come from, as far as that is known."""
+
+    scan: Scan | None = None
+    summary: Summary | None = None
+    is_edited: bool = False
+    """Whether they may have been changed since `segment` made them."""
+
+    @property
+    def has_dicom(self) -> bool:
+        return bool(self.scan and self.scan.series)
+
 
 class Analysis:
     """Trees, territories and lesions. `hepatree.analyze` and `Segmentation.analyze` make one."""
 
-    def __init__(self, masks: Masks, graph: Graph, margin_mm: float, known: Sequence[Finding]) -> None:
+    def __init__(
+        self, masks: Masks, graph: Graph, margin_mm: float, known: Sequence[Finding], origin: Origin
+    ) -> None:
         if not 0 <= margin_mm < np.inf:
             raise InputError(f"The margin must be 0 mm or more, not {margin_mm}.")
-        self.masks, self.graph = masks, graph
+        self.masks, self.graph, self.origin = masks, graph, origin
         self._parenchyma = Parenchyma.of(masks.liver, masks.segments, masks.tumour)
         both: tuple[Vein, ...] = ("portal", "hepatic")
         self._supplies = {vein: Supply(graph.of(vein), self._parenchyma) for vein in both if graph.of(vein)}
@@ -94,7 +123,7 @@ class Analysis:
             hemilivers_ml=couinaud.grouped_ml(segments_ml, couinaud.HEMILIVERS) if segments_ml else None,
             portal=trees["portal"],
             hepatic=trees["hepatic"],
-            undetermined_ml=round(self._vein("undetermined").ml, 1),
+            undetermined_ml=round(self.masks.vein("undetermined").ml, 1),
             margin_mm=margin_mm,
             lesions=lesions,
             findings=[*known, *filter(None, flaws)],
@@ -111,35 +140,28 @@ class Analysis:
             left.tumour_left_ml = None
         return left
 
-    def exports(self, export: str | Iterable[str]) -> dict[str, bytes]:
-        """The contents of each file of these exports, and of analysis.json."""
-        asked = parse_exports(export)
-        files = tree.tree_files(self.graph) if "tree" in asked else {}
-        if "mesh" in asked:
-            tumours = {"tumours": self.masks.tumour} if self.masks.tumour else {}
-            files |= mesh.mesh_files(
-                {"liver": self.masks.liver, **{name: self._vein(name) for name in VEINS}, **tumours}
-            )
-        measures = self.measures.model_copy(update={"exports": asked})
-        return files | {MEASURES: (measures.model_dump_json(indent=2) + "\n").encode()}
+    def exports(self, export: str | Iterable[str], kept: Iterable[str] = ()) -> dict[str, bytes]:
+        """The contents of each file of these exports, and of analysis.json, which also lists those `kept`."""
+        asked = parse_exports(export, self.origin.has_dicom)
+        measures = self.measures.model_copy(update={"exports": [*asked, *kept]})
+        return export_files(self, asked) | {MEASURES: (measures.model_dump_json(indent=2) + "\n").encode()}
 
     def save(
         self, folder: str | os.PathLike[str], *, export: str | Iterable[str] = (), overwrite: bool = False
     ) -> None:
-        """Write `analysis.json` and the exports (tree, mesh or all): all of them or none.
+        """Write `analysis.json` and the exports: all of them or none.
 
         Exports that an earlier analysis left in the folder are made anew, so that branch numbers agree.
+        Without the DICOM, its exports stay as they are.
         """
-        asked = with_earlier_exports(parse_exports(export), Path(folder))
-        grid = self.masks.split_on
+        known = with_earlier_exports(parse_exports(export, self.origin.has_dicom), Path(folder))
+        kept = [name for name in known if name in NEED_DICOM and not self.origin.has_dicom]
+        asked, grid = [name for name in known if name not in kept], self.masks.split_on
         with staged(Path(folder), [*[VEINS_FILE] * bool(grid), *analysis_files(asked)], overwrite) as stage:
             if grid:
                 write_nifti(self.masks.veins.reorder_like(grid).uncrop(grid), stage / VEINS_FILE)
-            for name, content in self.exports(asked).items():
+            for name, content in self.exports(asked, kept).items():
                 (stage / name).write_bytes(content)
-
-    def _vein(self, vein: Vein) -> Volume:
-        return self.masks.veins.with_data(self.masks.veins.data == VEINS[vein])
 
     def _place_branches(self) -> None:
         """Give each branch the segment that holds most of it, and its territory."""
@@ -163,7 +185,7 @@ class Analysis:
             b for b in branches if b.generation == 1 or (b.parent is None and not (b.attached and has_forks))
         ]
         return TreeMeasures(
-            ml=round(self._vein(vein).ml, 1),
+            ml=round(self.masks.vein(vein).ml, 1),
             length_mm=round(length, 1),
             branches=len(branches),
             attached_percent=round(100 * attached / max(length, 1e-6), 1),

@@ -1,9 +1,10 @@
 """`analyze`: from masks of any origin to the anatomy."""
 
 import os
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -14,17 +15,19 @@ from hepatree.anatomy.graph import Graph, fingerprint, trace_veins
 from hepatree.errors import InputError, reading
 from hepatree.geometry import Grid, Volume, bounding_box, resample
 from hepatree.inference.liver import couinaud_segments
+from hepatree.inference.networks import Networks
 from hepatree.inference.prepare import liver_median_hu, prepare
 from hepatree.inference.vessels import depth_in_region
 from hepatree.io.cases import find_volume
-from hepatree.io.masks import HEPATIC, PORTAL, UNDETERMINED, Source, read_labels, read_mask, read_segments
-from hepatree.io.scan import read_scan
+from hepatree.io.masks import HEPATIC, PORTAL, UNDETERMINED, read_labels, read_mask, read_segments
+from hepatree.io.scan import is_dicom
+from hepatree.io.volumes import Source, on_grid
 from hepatree.pipeline import findings
-from hepatree.pipeline.analysis import Analysis, Masks
+from hepatree.pipeline.analysis import Analysis, Masks, Origin
+from hepatree.pipeline.exports import earlier_record
+from hepatree.pipeline.study import open_scan
+from hepatree.pipeline.summary import SUMMARY, Summary
 from hepatree.pipeline.veins import label_veins
-
-if TYPE_CHECKING:
-    from hepatree.inference.predictor import Predictor
 
 _MAX_VESSEL_ML = 1000
 _MAX_VESSEL_SHARE = 0.5
@@ -79,6 +82,19 @@ def analyze(
     sources = Sources(liver, veins, portal, hepatic, vessels, segments, tumour)
     if folder is not None:
         sources = _completed(sources, Path(folder))
+    summary = None if folder is None else _stored_summary(Path(folder))
+    if series is None and summary and ct is not None and is_dicom(ct):
+        series = summary.scan.series
+    origin = Origin(None if ct is None else open_scan(ct, series), summary, is_edited=True)
+    return analyze_masks(sources, origin, margin_mm, partial(_stored_graph, tree, folder))
+
+
+def analyze_masks(
+    sources: Sources,
+    origin: Origin,
+    margin_mm: float,
+    stored_graph: Callable[[Volume], Graph | None] = lambda veins: None,
+) -> Analysis:
     if sources.liver is None:
         raise InputError("Give the folder that segment wrote, or a liver mask with --liver.")
     organ = read_mask(sources.liver)
@@ -88,7 +104,7 @@ def analyze(
     labels, is_split = _read_vessels(sources, grid)
     parts = None if sources.segments is None else read_segments(sources.segments, grid)
     lesions = None if sources.tumour is None else read_mask(sources.tumour, grid)
-    scan = None if ct is None else _read_ct(ct, series, grid)
+    scan = on_grid(origin.scan.ct, grid, "The scan") if origin.scan else None
 
     # Everything from here works on the box round the masks, in one axis order.
     everything = reduce(np.bitwise_or, (mask.data != 0 for mask in (organ, labels, lesions) if mask))
@@ -98,24 +114,27 @@ def analyze(
     _check_plausible(organ, labels, parts)
     organ = _whole_liver(organ, labels, lesions)
     contrast = Contrast(scan, liver_median_hu(scan, organ.reorder_like(grid))) if scan else None
-    depth = depth_in_region(organ)
+    depth, networks = depth_in_region(organ), Networks.portable()
     if not is_split:
-        labels = label_veins(_bundled("veins"), organ, labels, contrast, depth)
+        labels = label_veins(networks["veins"], organ, labels, contrast, depth)
     if parts:
         parts = _filled(parts, organ)
     elif scan:
-        find_liver = _bundled("liver")
+        find_liver = networks["liver"]
         parts = couinaud_segments(find_liver(prepare(scan, find_liver.spec)).parts, organ)
 
-    graph = _stored_graph(tree, folder, labels) or trace_veins(labels, contrast, depth)
+    graph = stored_graph(labels) or trace_veins(labels, contrast, depth)
     known = list(filter(None, [findings.cut_off(organ.reorder_like(grid), grid)]))
-    return Analysis(Masks(organ, labels, parts, lesions, None if is_split else grid), graph, margin_mm, known)
+    return Analysis(
+        Masks(organ, labels, parts, lesions, None if is_split else grid), graph, margin_mm, known, origin
+    )
 
 
-def _bundled(name: str) -> "Predictor":
-    from hepatree.inference.predictor import bundled_on_cpu  # Labelled masks need no PyTorch.
-
-    return bundled_on_cpu(name)
+def _stored_summary(folder: Path) -> Summary | None:
+    if not (record := earlier_record(folder / SUMMARY)):
+        return None
+    with reading(folder / SUMMARY):
+        return Summary.model_validate(record)
 
 
 def _completed(sources: Sources, folder: Path) -> Sources:
@@ -159,13 +178,6 @@ def _read_vessels(sources: Sources, grid: Grid) -> tuple[Volume, bool]:
         if source is not None:
             data |= read_mask(source, grid).data * np.uint8(label)  # What both claim is undetermined.
     return Volume(data, grid), True
-
-
-def _read_ct(source: Source, series: str | None, grid: Grid) -> Volume:
-    ct = read_scan(source, series).ct.reorder_like(grid)
-    if not ct.grid.same_as(grid):
-        raise InputError(f"The scan is on another grid: it has {ct.grid}, where the masks have {grid}.")
-    return Volume(ct.data, grid)
 
 
 def _check_plausible(liver: Volume, vessels: Volume, segments: Volume | None) -> None:

@@ -12,7 +12,7 @@ from hepatree.errors import InputError
 from hepatree.export.attention import draw_attention
 from hepatree.inference.device import choose_device
 from hepatree.inference.prepare import inside, prepare
-from hepatree.io.masks import Source
+from hepatree.io.volumes import Source
 from hepatree.models.architectures import SLICES
 from hepatree.models.file import open_model
 from hepatree.models.gatsegdiff.graph import OFFSETS

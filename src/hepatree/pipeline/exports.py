@@ -6,18 +6,32 @@ from pathlib import Path
 from typing import Any
 
 from hepatree.errors import InputError
-from hepatree.export import mesh, tree
+from hepatree.export import labels, mesh, tree
 
-EXPORTS = {"tree": tree.FILES, "mesh": mesh.FILES}
+EXPORTS = {
+    "report": ("report.html",),
+    "tree": tree.FILES,
+    "mesh": mesh.FILES,
+    "labels": labels.FILES,
+    "dicom-seg": ("segmentation.dcm",),
+    "rtstruct": ("rtstruct.dcm",),
+}
+NEED_DICOM = ("dicom-seg", "rtstruct")
 MEASURES = "analysis.json"
 
 
-def parse_exports(export: str | Iterable[str]) -> list[str]:
+def parse_exports(export: str | Iterable[str], has_dicom: bool) -> list[str]:
+    """`all` is all that the input allows."""
     text = export if isinstance(export, str) else ",".join(export)
     asked = text.lower().replace(",", " ").split()
     if unknown := [name for name in asked if name not in (*EXPORTS, "all")]:
         raise InputError(f"There is no export {unknown[0]!r}. Choose from {', '.join(EXPORTS)} and all.")
-    return [name for name in EXPORTS if name in asked or "all" in asked]
+    allowed = [name for name in EXPORTS if has_dicom or name not in NEED_DICOM]
+    if barred := [name for name in asked if name not in (*allowed, "all")]:
+        raise InputError(
+            f"The export {barred[0]} refers to the source slices, so it needs the scan as DICOM."
+        )
+    return [name for name in allowed if name in asked or "all" in asked]
 
 
 def analysis_files(exports: Iterable[str]) -> list[str]:

@@ -1,13 +1,20 @@
 """Checks on a result that the user must hear of."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from hepatree.errors import InputError
+from hepatree.anatomy.phase import Enhancement
+from hepatree.errors import NotALiverScanError
 from hepatree.geometry import Grid, Volume, resample_labels
 from hepatree.inference.liver import certainty
+from hepatree.io.scan import Scan
 from hepatree.pipeline.summary import Finding
 
 _LIVER_HU = (-60, 300)
+_LIVER_ML = (700, 4000)
+_WEAK_HU, _WEAK_AGAINST_NOISE = 35, 1.5
+_THICK_MM = 3.5
 _SURE = 0.68
 _NO_VESSELS, _FEW_VESSELS = 0.001, 0.01
 """Shares of the liver's volume."""
@@ -16,12 +23,63 @@ _CUT_MM2 = 1000
 """A liver that meets the scan's edge over a larger area is cut off; over a smaller one, it merely touches."""
 
 
-def check_liver_density(liver_hu: float) -> None:
+def check_contrast_ct(liver_hu: float, seen: Enhancement) -> None:
     if not _LIVER_HU[0] <= liver_hu <= _LIVER_HU[1]:
-        raise InputError(
+        raise NotALiverScanError(
             f"The liver's median is {liver_hu:.0f} HU, which no liver has. Check that the scan is in "
             "Hounsfield units and that the mask belongs to it."
         )
+    if seen.phase == "unenhanced":
+        raise NotALiverScanError(
+            f"The scan has no contrast agent, so it shows no vessels: the liver's brightest parts have "
+            f"{seen.veins_hu:.0f} HU. Give the portal-venous phase."
+        )
+
+
+def arterial(seen: Enhancement) -> Finding | None:
+    if seen.phase != "arterial":
+        return None
+    return Finding(
+        code="arterial_phase",
+        message=f"This looks like the arterial phase: the aorta has {seen.aorta_hu:.0f} HU and the liver "
+        f"{seen.liver_hu:.0f} HU. Veins will be missed, and arteries taken for them.",
+    )
+
+
+def weak_contrast(contrast_hu: float, noise_hu: float) -> Finding | None:
+    if contrast_hu >= max(_WEAK_HU, _WEAK_AGAINST_NOISE * noise_hu):
+        return None
+    return Finding(
+        code="weak_vein_contrast",
+        message=f"The veins are only {contrast_hu:.0f} HU brighter than the liver, in noise of "
+        f"{noise_hu:.0f} HU. Many branches will be missing.",
+    )
+
+
+def coarse_slices(scan: Scan) -> Iterator[Finding]:
+    step_mm = scan.ct.grid.spacing_mm.max()
+    if scan.series and not scan.series.is_even:
+        steps = np.diff(scan.series.heights_mm)
+        step_mm = steps.max()
+        yield Finding(
+            code="uneven_slices",
+            message=f"The slices lie {steps.min():.3g} to {step_mm:.3g} mm apart, so the NIfTI masks have an "
+            "even grid of their own.",
+        )
+    if step_mm > _THICK_MM:
+        yield Finding(
+            code="thick_slices",
+            message=f"The slices lie {step_mm:.3g} mm apart. Thin branches will be missing or broken.",
+        )
+
+
+def implausible_volume(liver_ml: float) -> Finding | None:
+    if _LIVER_ML[0] <= liver_ml <= _LIVER_ML[1]:
+        return None
+    return Finding(
+        code="implausible_volume",
+        message=f"{liver_ml:.0f} ml is unusual for an adult's liver. Check its outline and the voxel size.",
+    )
 
 
 def cut_off(liver: Volume, grid: Grid) -> Finding | None:
@@ -65,7 +123,7 @@ def few_vessels(vessels_ml: float, liver_ml: float) -> Finding | None:
     """Next to none is an error."""
     advice = "Check that this is a contrast CT in the portal-venous phase."
     if vessels_ml < _NO_VESSELS * liver_ml:
-        raise InputError(f"The liver shows no vessels. {advice}")
+        raise NotALiverScanError(f"The liver shows no vessels. {advice}")
     if vessels_ml < _FEW_VESSELS * liver_ml:
         return Finding(code="few_vessels", message=f"Few vessels were found. {advice}")
     return None

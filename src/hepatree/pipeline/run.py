@@ -12,17 +12,20 @@ import numpy as np
 from hepatree.anatomy import couinaud
 from hepatree.anatomy.bridges import Contrast
 from hepatree.anatomy.graph import VEINS
+from hepatree.anatomy.phase import measure_enhancement
 from hepatree.anatomy.trunks import join_trunks
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
 from hepatree.inference.liver import couinaud_segments, liver_mask
+from hepatree.inference.networks import Networks
 from hepatree.inference.prepare import liver_median_hu, prepare
 from hepatree.inference.vessels import HILUM_MM, find_vessels
-from hepatree.io.masks import Source, read_mask
-from hepatree.io.scan import Scan, read_scan
-from hepatree.models.file import open_model
+from hepatree.io.masks import read_mask
+from hepatree.io.scan import Scan
+from hepatree.io.volumes import Source
 from hepatree.pipeline import findings
 from hepatree.pipeline.result import Segmentation
+from hepatree.pipeline.study import open_scan
 from hepatree.pipeline.summary import ModelUsed, ScanFacts, Summary
 from hepatree.pipeline.veins import label_veins
 
@@ -42,12 +45,12 @@ def segment(
     """Find the liver, its Couinaud segments and its portal and hepatic veins in a portal-venous CT.
 
     Args:
-        source: A NIfTI file, a DICOM folder or zip, a nibabel image or a `Volume`, in Hounsfield units.
+        source: A NIfTI, NRRD or MHA file, a DICOM file, folder or zip, a nibabel image or a `Volume`.
         liver: A liver mask on the same grid, used in place of the automatic one.
         model: The vessel model: a bundled one by name, or a model file.
         liver_model: The model for the liver and its segments, likewise.
         vein_model: The model that tells portal from hepatic veins, likewise.
-        series: The DICOM series to use where there are several.
+        series: The DICOM series to use, in place of the one that is judged portal-venous.
         device: auto (CUDA where present), cpu, cuda or mps.
         precision: auto (bfloat16 where the hardware has it), float32 or bfloat16.
         sampling: For a diffusion model, changes to its sampler, steps, samples, seed or edges.
@@ -55,6 +58,13 @@ def segment(
     Raises:
         HepatreeError: With a message that names the cause.
     """
+    networks = Networks(model, liver_model, vein_model, device, precision, sampling)
+    return segment_with(networks, source, liver, series)
+
+
+def segment_with(
+    networks: Networks, source: Source, liver: Source | None = None, series: str | None = None
+) -> Segmentation:
     seconds: dict[str, float] = {}
 
     @contextmanager
@@ -63,31 +73,20 @@ def segment(
         yield
         seconds[stage] = round(time.perf_counter() - started, 3)
 
+    # Importing PyTorch takes about as long as reading a scan, so the two run side by side.
     with timed("load"), ThreadPoolExecutor(1) as pool:
-        files = {
-            "liver": open_model(liver_model, "liver"),
-            "vessels": open_model(model, "vessels").with_sampling(sampling or {}),
-            "veins": open_model(vein_model, "veins"),
-        }
-        inputs = pool.submit(_read_inputs, source, liver, series)
-        # Importing PyTorch takes about as long as reading a scan, so the two run side by side.
-        from hepatree.inference.device import choose_device, choose_precision
-        from hepatree.inference.predictor import Predictor
-
-        where = choose_device(device)
-        dtype = choose_precision(where, precision)
-        find_liver, vessel_network, vein_network = (
-            Predictor(f.load(), f.info.spec, where, dtype) for f in files.values()
-        )
+        inputs = pool.submit(_read_inputs, networks, source, liver, series)
+        networks.load()
         scan, given = inputs.result()
-    ct = scan.ct
+    ct, find_liver, vessel_network = scan.ct, networks["liver"], networks["vessels"]
 
     with timed("liver"):
         organ = find_liver(prepare(ct, find_liver.spec))
         # Everything from here to the result works on the liver's box alone.
         boxed = (given or liver_mask(organ.mask, ct.grid)).trim(HILUM_MM / 2)
         liver_hu = liver_median_hu(ct, boxed)
-        findings.check_liver_density(liver_hu)
+        enhancement = measure_enhancement(ct, boxed)
+        findings.check_contrast_ct(liver_hu, enhancement)
         segments = couinaud_segments(organ.parts, boxed)
         cut_off = findings.cut_off(boxed, ct.grid)
         doubt = findings.unrecognised(boxed, organ.mask) if given else findings.uncertain(organ.mask)
@@ -99,12 +98,21 @@ def segment(
 
     with timed("veins"):
         contrast = Contrast(ct, liver_hu)
-        veins = label_veins(vein_network, boxed, vessels, contrast, depth)
+        veins = label_veins(networks["veins"], boxed, vessels, contrast, depth)
         # A model that is scored in a region of its own keeps the mask that its paper defines.
         if vessel_network.spec.clean_up.region == "near_liver":
             veins = join_trunks(veins, contrast, depth)
             vessels = veins.with_data((veins.data != 0).view(np.uint8))
 
+    vein_contrast_hu = contrast.of_veins(boxed.with_data(vessels.data & boxed.data))
+    noted = (
+        findings.arterial(enhancement),
+        findings.weak_contrast(vein_contrast_hu, enhancement.noise_hu),
+        *findings.coarse_slices(scan),
+        cut_off or findings.implausible_volume(boxed.ml),
+        doubt,
+        sparse,
+    )
     segments_ml = couinaud.volumes_ml(segments)
     summary = Summary(
         hepatree_version=version("hepatree"),
@@ -118,14 +126,21 @@ def segment(
         liver_median_hu=round(liver_hu, 1),
         liver_source="given" if given else "model",
         liver_complete=cut_off is None,
-        findings=[finding for finding in (cut_off, doubt, sparse) if finding],
+        vein_contrast_hu=round(vein_contrast_hu),
+        enhancement=enhancement,
+        findings=list(filter(None, noted)),
         scan=ScanFacts(
-            shape=ct.grid.shape, spacing_mm=tuple(np.round(ct.grid.spacing_mm, 4)), series=scan.series
+            shape=ct.grid.shape,
+            spacing_mm=tuple(np.round(ct.grid.spacing_mm, 4)),
+            series=scan.series.id if scan.series else None,
         ),
-        models={task: ModelUsed(name=f.info.card.name, sha256=f.sha256) for task, f in files.items()},
+        series_reason=scan.reason,
+        models={
+            task: ModelUsed(name=f.info.card.name, sha256=f.sha256) for task, f in networks.files.items()
+        },
         sampling=vessel_network.spec.sampling,
-        device=where.type,
-        precision=str(dtype).removeprefix("torch."),
+        device=vessel_network.device.type,
+        precision=str(vessel_network.dtype).removeprefix("torch."),
         seconds=seconds,
     )
     boxed, segments, vessels, veins = (mask.uncrop(ct.grid) for mask in (boxed, segments, vessels, veins))
@@ -134,8 +149,10 @@ def segment(
     )
 
 
-def _read_inputs(source: Source, liver: Source | None, series: str | None) -> tuple[Scan, Volume | None]:
-    scan = read_scan(source, series)
+def _read_inputs(
+    networks: Networks, source: Source, liver: Source | None, series: str | None
+) -> tuple[Scan, Volume | None]:
+    scan = open_scan(source, series, networks)
     mask = None if liver is None else read_mask(liver, scan.ct.grid)
     if mask and not mask.data.any():
         raise InputError("The liver mask is empty. Leave out --liver to have the liver found.")

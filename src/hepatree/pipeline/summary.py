@@ -4,7 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from hepatree.anatomy.phase import Enhancement
 from hepatree.models.architectures import Sampling
+
+SUMMARY = "summary.json"
 
 
 class Finding(BaseModel):
@@ -38,8 +41,11 @@ class Summary(BaseModel):
     liver_median_hu: float
     liver_source: Literal["model", "given"]
     liver_complete: bool
+    vein_contrast_hu: float | None = None
+    enhancement: Enhancement | None = None
     findings: list[Finding]
     scan: ScanFacts
+    series_reason: str | None = None
     models: dict[str, ModelUsed]
     sampling: Sampling | None = None
     device: str

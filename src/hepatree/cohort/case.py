@@ -1,0 +1,113 @@
+"""One case of a cohort: done, found unchanged, or failed with its cause."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from hepatree.cohort.cases import Case
+from hepatree.errors import HepatreeError, InputError, OutputError, reading
+from hepatree.inference.networks import Networks
+from hepatree.io.archive import files_under
+from hepatree.io.atomic import check_inputs_survive, check_writable
+from hepatree.io.scan import is_dicom
+from hepatree.pipeline.exports import earlier_record, parse_exports
+from hepatree.pipeline.result import result_files
+from hepatree.pipeline.run import segment_with
+from hepatree.pipeline.summary import SUMMARY, Summary
+
+RECORD = "batch.json"
+"""What a case's results were made from, and a hash of each of them."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str
+    liver_model: str
+    vein_model: str
+    device: str
+    precision: str
+    export: tuple[str, ...]
+    overwrite: bool
+
+    @cached_property
+    def networks(self) -> Networks:
+        return Networks(self.model, self.liver_model, self.vein_model, self.device, self.precision)
+
+
+class Outcome(NamedTuple):
+    case: str
+    status: Literal["done", "unchanged", "failed"]
+    summary: Summary | None = None
+    error: str | None = None
+
+
+def run_case(case: Case, output: Path, settings: Settings) -> Outcome:
+    try:
+        return _run(case, output / case.name, settings)
+    except Exception as error:  # Whatever befalls one case, the others go on.
+        return failure(case, error)
+
+
+def failure(case: Case, error: BaseException) -> Outcome:
+    return Outcome(case.name, "failed", error=str(error) if isinstance(error, HepatreeError) else repr(error))
+
+
+def _run(case: Case, folder: Path, settings: Settings) -> Outcome:
+    if case.scan is None:
+        raise InputError("The list gives no scan for it.")
+    exports = parse_exports(settings.export, is_dicom(case.scan))
+    made_from = {
+        "scan": _content_hash(case.scan),
+        "liver": case.liver and _content_hash(case.liver),
+        "series": case.series,
+        "models": {task: file.sha256 for task, file in settings.networks.files.items()},
+        "precision": settings.precision,
+        "exports": exports,
+    }
+    record = earlier_record(folder / RECORD)
+    is_same = record.get("made_from") == made_from and record["hepatree_version"] == version("hepatree")
+    if is_same and not settings.overwrite and all((folder / name).is_file() for name in record["files"]):
+        with reading(folder / SUMMARY):
+            return Outcome(
+                case.name, "unchanged", Summary.model_validate_json((folder / SUMMARY).read_bytes())
+            )
+
+    names = result_files(folder, exports)
+    check_inputs_survive(folder, names, case.scan, case.liver)
+    check_writable(folder, names, overwrite=True)
+    for path in (folder / name for name in names if not settings.overwrite):
+        if path.exists() and record.get("files", {}).get(path.name) != _file_hash(path):
+            raise OutputError(f"{path} is not as batch left it. Move it, or pass --overwrite to replace it.")
+
+    def new_record(written: Path) -> str:
+        files = {path.name: _file_hash(path) for path in sorted(written.iterdir())}
+        return json.dumps(
+            {"hepatree_version": version("hepatree"), "made_from": made_from, "files": files}, indent=2
+        )
+
+    result = segment_with(settings.networks, case.scan, case.liver, case.series)
+    result.save_with(folder, exports, overwrite=True, record=(RECORD, new_record))
+    return Outcome(case.name, "done", result.summary)
+
+
+def _content_hash(path: Path) -> str:
+    """Names and dates do not count, so a copied cohort is not done again."""
+    with reading(path):
+        if path.is_dir():
+            files = files_under(path)
+        elif path.suffix.lower() in (".mhd", ".nhdr"):  # Its voxels lie beside it.
+            files = [file for file in path.parent.iterdir() if file.name.startswith(f"{path.stem}.")]
+        elif is_dicom(path) and path.suffix.lower() != ".zip" and path.exists():  # So may its other slices.
+            files = [file for file in path.parent.iterdir() if file.is_file()]
+        else:
+            files = [path]
+        return hashlib.sha256("".join(sorted(map(_file_hash, files))).encode()).hexdigest()
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,41 @@
+"""Running cases on a Dask cluster whose workers see the same files."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from hepatree.cohort.case import Outcome, Settings, failure, run_case
+from hepatree.cohort.cases import Case
+from hepatree.errors import HepatreeError
+
+
+def on_cluster(cases: list[Case], output: Path, settings: Settings, scheduler: str) -> Iterator[Outcome]:
+    """Dask gives the cases of a worker that dies to another, and fails a case that kills several."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError as error:
+        raise HepatreeError(
+            "--scheduler needs the 'cluster' extra. In hepatree's checkout: pip install '.[cluster]'"
+        ) from error
+    try:
+        client = Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise HepatreeError(f"No Dask scheduler answers at {scheduler}: {error}") from error
+    with client:
+        waiting = {client.submit(_on_worker, case, output, settings, pure=False): case for case in cases}
+        for future in as_completed(list(waiting), loop=client.loop):
+            try:
+                yield future.result()
+            except Exception as error:
+                yield failure(waiting[future], error)
+            future.release()  # Else the loss of its worker would have it done again.
+
+
+def _on_worker(case: Case, output: Path, settings: Settings) -> Outcome:
+    return run_case(case, output, _first_copy(settings))
+
+
+@cache
+def _first_copy(settings: Settings) -> Settings:
+    """Each task brings a copy of the settings; the first keeps the networks for the others."""
+    return settings

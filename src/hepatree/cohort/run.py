@@ -1,0 +1,102 @@
+"""`batch`: every case of a cohort, and one table of them all."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from hepatree.anatomy.couinaud import HEMILIVERS, SEGMENTS
+from hepatree.anatomy.graph import VEINS
+from hepatree.cohort.case import Outcome, Settings, run_case
+from hepatree.cohort.cases import TABLE, Case, list_cases
+from hepatree.cohort.cluster import on_cluster
+from hepatree.io.atomic import check_writable, write_bytes
+from hepatree.io.tables import to_csv
+from hepatree.pipeline.exports import parse_exports
+
+_COLUMNS = (
+    *("case", "status", "error", "findings", "series", "liver_ml", "vessels_ml", "vessels_in_liver_ml"),
+    *(f"{name}_ml" for name in (*VEINS, *HEMILIVERS)),
+    *(f"segment_{number}_ml" for number in SEGMENTS),
+    *("liver_median_hu", "vein_contrast_hu"),
+)
+
+
+def batch(
+    cases: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    model: str | os.PathLike[str] = "vessels",
+    liver_model: str | os.PathLike[str] = "liver",
+    vein_model: str | os.PathLike[str] = "veins",
+    device: str = "auto",
+    precision: str = "auto",
+    export: str | Iterable[str] = (),
+    overwrite: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    report: Callable[[Outcome, int, int], None] = lambda outcome, done, count: None,
+) -> list[Outcome]:
+    """Segment each case into a folder of its own, unless it is there already, and write `summary.csv`.
+
+    Args:
+        cases: A folder of scans, or a CSV list.
+        output: The folder for the results.
+        overwrite: Do every case again, even where its files have been edited.
+        jobs: How many cases are in hand at once, so that one is read or written while another is segmented.
+        scheduler: The address of a Dask scheduler, to run there.
+        report: Hears each outcome, how many are known, and of how many.
+
+    The other options are those of `segment`. A case that fails is recorded, and raises nothing.
+    """
+    folder = Path(output).absolute()
+    found = list_cases(Path(cases), folder)
+    export = (export,) if isinstance(export, str) else tuple(export)
+    parse_exports(export, has_dicom=True)
+    models = [
+        str(Path(name).absolute()) if Path(name).is_file() else str(name)
+        for name in (model, liver_model, vein_model)
+    ]
+    settings = Settings(models[0], models[1], models[2], str(device), str(precision), export, overwrite)
+    table = folder / TABLE
+    check_writable(folder, [TABLE], overwrite or _is_ours(table))
+
+    outcomes: dict[str, Outcome] = {}
+    run = (
+        on_cluster(found, folder, settings, scheduler) if scheduler else _here(found, folder, settings, jobs)
+    )
+    for outcome in run:
+        outcomes[outcome.case] = outcome
+        report(outcome, len(outcomes), len(found))
+    ordered = [outcomes[case.name] for case in found]
+    # With a byte-order mark, or Excel would garble accents.
+    write_bytes(table, to_csv([_COLUMNS, *map(_row, ordered)]).encode("utf-8-sig", "replace"), overwrite=True)
+    return ordered
+
+
+def _here(cases: list[Case], output: Path, settings: Settings, jobs: int | None) -> Iterator[Outcome]:
+    settings.networks.load()
+    on_cpu = settings.networks["vessels"].device.type == "cpu"
+    pool = ThreadPoolExecutor(jobs or (2 if on_cpu else 4))
+    try:
+        for future in as_completed([pool.submit(run_case, case, output, settings) for case in cases]):
+            yield future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _is_ours(table: Path) -> bool:
+    return table.is_file() and table.read_bytes().startswith(",".join(_COLUMNS[:3]).encode("utf-8-sig"))
+
+
+def _row(outcome: Outcome) -> list[object]:
+    values: dict[str, object] = dict(outcome._asdict())
+    if summary := outcome.summary:
+        parts = (summary.veins_ml or {}) | (summary.hemilivers_ml or {})
+        parts |= {f"segment_{number}": ml for number, ml in summary.segments_ml.items()}
+        values |= dict(summary) | {f"{name}_ml": ml for name, ml in parts.items()}
+        values |= {
+            "series": summary.scan.series,
+            "findings": " ".join(each.code for each in summary.findings),
+        }
+    return [values.get(column) for column in _COLUMNS]

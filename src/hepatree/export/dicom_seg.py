@@ -1,0 +1,69 @@
+"""A binary DICOM Segmentation, through highdicom."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+
+import highdicom as hd
+import numpy as np
+from pydicom.sr.coding import Code
+
+from hepatree.errors import InputError
+from hepatree.export.dicom_source import SourceSlices
+from hepatree.export.structures import TUMOUR, Structure
+from hepatree.geometry import Volume
+
+_ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
+_ABNORMAL = Code("49755003", "SCT", "Morphologically Abnormal Structure")
+_ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
+
+
+def segmentation(masks: Mapping[Structure, Volume], source: SourceSlices, is_automatic: bool) -> bytes:
+    """No mask may be empty."""
+    parts = [source.planes(mask) for mask in masks.values()]
+    first = source.slices[0]
+    if first.frame is None:
+        # highdicom's memory grows with the frames that it is given, so the empty ones are only referred to.
+        used = np.concatenate([reached for reached, _, _ in parts])
+        frames, count = np.arange(len(source.slices)) - used.min(), int(np.ptp(used)) + 1
+        images = source.headers[used.min() : used.max() + 1]
+        others = source.headers[: used.min()] + source.headers[used.max() + 1 :]
+    elif all(header is source.headers[0] for header in source.headers):
+        frames, count = np.array([image.frame for image in source.slices]), int(first.header.NumberOfFrames)
+        images, others = source.headers[:1], []
+    else:
+        raise InputError("A SEG cannot refer to a series of several multi-frame files. Export an rtstruct.")
+    pixels = np.zeros((len(masks), count, *first.size), bool)
+    for layer, (reached, planes, box) in zip(pixels, parts, strict=True):
+        layer[frames[reached], *box] = planes
+
+    algorithm = hd.AlgorithmIdentificationSequence("hepatree", _ARTIFICIAL_INTELLIGENCE, version("hepatree"))
+    descriptions = [
+        hd.seg.SegmentDescription(
+            segment_number=number,
+            segment_label=structure.name,
+            segmented_property_category=_ABNORMAL if structure == TUMOUR else _ANATOMY,
+            segmented_property_type=Code(structure.code, "SCT", structure.meaning),
+            algorithm_type="AUTOMATIC" if is_automatic and structure != TUMOUR else "SEMIAUTOMATIC",
+            algorithm_identification=algorithm,
+            display_color=hd.color.CIELabColor.from_rgb(*structure.colour),
+        )
+        for number, structure in enumerate(masks, start=1)
+    ]
+    dataset = hd.seg.Segmentation(
+        source_images=images,
+        further_source_images=others or None,
+        pixel_array=np.moveaxis(pixels, 0, -1),
+        segmentation_type="BINARY",
+        segment_descriptions=descriptions,
+        series_instance_uid=hd.UID(),
+        series_number=900,
+        series_description="hepatree segmentation",
+        sop_instance_uid=hd.UID(),
+        instance_number=1,
+        manufacturer="hepatree",
+        manufacturer_model_name="hepatree",
+        software_versions=version("hepatree"),
+        device_serial_number="0",
+        content_label="LIVER",
+    )
+    return source.to_bytes(dataset)

@@ -1,0 +1,56 @@
+"""A slice of the scan and the outlines on it, as layers of a picture."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from hepatree.export.structures import SEGMENTS, TUMOUR, VESSELS
+from hepatree.geometry import Grid, Volume, resample, resample_labels, share_in
+
+CORONAL, AXIAL = 1, 2
+VEIN_PALETTE, SEGMENT_PALETTE, TUMOUR_PALETTE = (
+    np.array([(0, 0, 0), *(structure.colour for structure in group)])
+    for group in (VESSELS.values(), SEGMENTS.values(), [TUMOUR])
+)
+_WINDOW_HU = 330
+
+
+class Layer(NamedTuple):
+    colours: np.ndarray
+    labels: np.ndarray
+    opacity: np.ndarray
+
+    def over(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels + self.opacity[..., None] * (self.colours[self.labels] - pixels)
+
+
+class View(NamedTuple):
+    """An upright grid that is flat along `axis`. The patient's right is on the picture's left."""
+
+    plane: Grid
+    axis: int
+
+    def grey(self, ct: Volume, liver_hu: float) -> np.ndarray:
+        level = (resample(ct, self.plane).data - liver_hu + 0.58 * _WINDOW_HU) / _WINDOW_HU
+        return 255 * facing(level.clip(0, 1) * ct.grid.contains(self.plane), self.axis)
+
+    def regions(self, labels: Volume, colours: np.ndarray) -> Layer:
+        shown = facing(resample_labels(labels, self.plane).data * labels.grid.contains(self.plane), self.axis)
+        return Layer(
+            colours, shown, np.where(ndimage.morphological_gradient(shown, 3), 0.75, 0.1) * (shown > 0)
+        )
+
+    def veins(self, veins: Volume) -> Layer:
+        """Their outlines are smooth, and not the voxels' own."""
+        slab = veins.crop(veins.grid.grow(veins.grid.box_covering(self.plane), 1))
+        shares = np.array([share_in(slab.with_data(slab.data == n), self.plane).data for n in VESSELS])
+        lumen = facing(shares.sum(axis=0), self.axis) > 0.5
+        labels = (facing(shares.argmax(axis=0), self.axis) + 1) * lumen
+        return Layer(VEIN_PALETTE, labels, np.where(ndimage.binary_erosion(lumen), 0.3, 0.95) * lumen)
+
+
+def facing(data: np.ndarray, axis: int) -> np.ndarray:
+    """An upright array that is flat along `axis`, as rows and columns of a picture."""
+    picture = data.squeeze(axis).T
+    return picture[::-1] if axis == CORONAL else picture

@@ -1,0 +1,136 @@
+"""A DICOM RT Structure Set."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from importlib.metadata import version
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
+from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage
+
+from hepatree.export.contours import outlines
+from hepatree.export.dicom_source import SourceSlices
+from hepatree.export.structures import TUMOUR, Structure
+from hepatree.geometry import Volume
+
+_STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
+_CONTOUR_DATA = Tag("ContourData")
+
+
+def structure_set(masks: Mapping[Structure, Volume], source: SourceSlices, is_automatic: bool) -> bytes:
+    """No mask may be empty."""
+    first, now = source.headers[0], datetime.now()
+    # Only the implicit syntax holds a contour of over 64 kB.
+    dataset = hd.base.SOPClass(
+        study_instance_uid=first.StudyInstanceUID,
+        series_instance_uid=hd.UID(),
+        series_number=901,
+        series_description="hepatree structures",
+        sop_instance_uid=hd.UID(),
+        sop_class_uid=RTStructureSetStorage,
+        instance_number=1,
+        modality="RTSTRUCT",
+        manufacturer="hepatree",
+        software_versions=version("hepatree"),
+        transfer_syntax_uid=ImplicitVRLittleEndian,
+        specific_character_set=first.get("SpecificCharacterSet"),
+    )
+    dataset.copy_patient_and_study_information(first)
+    references = [
+        _item(ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID)
+        for header in source.headers
+    ]
+    for reference, image in zip(references, source.slices, strict=True):
+        if image.frame is not None:
+            reference.ReferencedFrameNumber = image.frame + 1
+    study = _item(
+        ReferencedSOPClassUID=_STUDY_CLASS,
+        ReferencedSOPInstanceUID=first.StudyInstanceUID,
+        RTReferencedSeriesSequence=[
+            _item(SeriesInstanceUID=first.SeriesInstanceUID, ContourImageSequence=references)
+        ],
+    )
+    numbered = list(enumerate(masks, start=1))
+    dataset.update(
+        _item(
+            OperatorsName="",
+            FrameOfReferenceUID=first.FrameOfReferenceUID,
+            PositionReferenceIndicator=first.PositionReferenceIndicator,
+            StructureSetLabel="hepatree",
+            StructureSetDate=f"{now:%Y%m%d}",
+            StructureSetTime=f"{now:%H%M%S}",
+            ApprovalStatus="UNAPPROVED",
+            ReferencedFrameOfReferenceSequence=[
+                _item(FrameOfReferenceUID=first.FrameOfReferenceUID, RTReferencedStudySequence=[study])
+            ],
+            StructureSetROISequence=[
+                _item(
+                    ROINumber=number,
+                    ReferencedFrameOfReferenceUID=first.FrameOfReferenceUID,
+                    ROIName=structure.name,
+                    ROIGenerationAlgorithm="AUTOMATIC"
+                    if is_automatic and structure != TUMOUR
+                    else "SEMIAUTOMATIC",
+                )
+                for number, structure in numbered
+            ],
+            ROIContourSequence=[
+                _item(
+                    ReferencedROINumber=number,
+                    ROIDisplayColor=list(structure.colour),
+                    ContourSequence=_contours(masks[structure], source, references),
+                )
+                for number, structure in numbered
+            ],
+            RTROIObservationsSequence=[
+                _item(
+                    ObservationNumber=number,
+                    ReferencedROINumber=number,
+                    RTROIIdentificationCodeSequence=[
+                        _item(
+                            CodeValue=structure.code,
+                            CodingSchemeDesignator="SCT",
+                            CodeMeaning=structure.meaning,
+                        )
+                    ],
+                    RTROIInterpretedType="GTV" if structure == TUMOUR else "ORGAN",
+                    ROIInterpreter="",
+                )
+                for number, structure in numbered
+            ],
+        )
+    )
+    return source.to_bytes(dataset)
+
+
+def _contours(mask: Volume, source: SourceSlices, references: list[Dataset]) -> list[Dataset]:
+    reached, planes, (rows, columns) = source.planes(mask)
+    axes = source.grid.affine[:3, [1, 0]].T
+    contours = []
+    for index, plane in zip(reached, planes, strict=True):
+        for polygon in outlines(plane):
+            points = (polygon + np.array([rows.start, columns.start])) @ axes + source.slices[
+                index
+            ].position_mm
+            contour = _item(
+                ContourImageSequence=[references[index]],
+                ContourGeometricType="CLOSED_PLANAR",
+                NumberOfContourPoints=len(points),
+            )
+            # As text, since pydicom would make an object of every number.
+            text = "\\".join(map(repr, points.round(4).ravel().tolist())).encode()
+            text += b" " * (len(text) % 2)
+            contour[_CONTOUR_DATA] = RawDataElement(_CONTOUR_DATA, "DS", len(text), text, 0, True, True)
+            contour.set_original_encoding(True, True, "iso8859")
+            contours.append(contour)
+    return contours
+
+
+def _item(**attributes: object) -> Dataset:
+    item = Dataset()
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
+    return item

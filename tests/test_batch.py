@@ -1,0 +1,128 @@
+import csv
+import os
+import shutil
+import signal
+import time
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from helpers import write_series
+
+import hepatree
+from hepatree.cohort.cases import Case, list_cases
+from hepatree.errors import InputError, OutputError
+from hepatree.io.nifti import write_nifti
+from hepatree.io.volumes import read_volume
+
+
+def table(folder):
+    with (folder / "summary.csv").open(encoding="utf-8-sig", newline="") as file:
+        return {row["case"]: row for row in csv.DictReader(file)}
+
+
+def statuses(*arguments, **options):
+    return {outcome.case: outcome.status for outcome in hepatree.batch(*arguments, **options)}
+
+
+def test_a_bad_case_stops_nothing_and_every_form_gives_the_same_masks(small_scan, tmp_path, cli):
+    cohort, out = tmp_path / "cohort", tmp_path / "cohort" / "results"
+    write_series(small_scan, cohort / "dicom")
+    shutil.make_archive(cohort / "zipped é", "zip", cohort / "dicom")
+    write_nifti(small_scan, cohort / "=1+1.nii.gz")
+    (cohort / "bad.nii").write_text("hello")
+    (cohort / "notes.txt").write_text("hello")
+    done = cli("batch", cohort, "-o", out, "--export", "labels")
+    assert done.returncode == 1
+    assert "3 done, 1 failed" in done.stdout
+    rows = table(out)
+    assert list(rows) == ["'=1+1", "bad", "dicom", "zipped é"]
+    assert "Cannot read" in rows["bad"]["error"]
+    assert (rows["bad"]["status"], rows["bad"]["liver_ml"]) == ("failed", "")
+    alone = hepatree.segment(small_scan)
+    assert float(rows["dicom"]["segment_8_ml"]) == alone.summary.segments_ml[8]
+    for name in ("=1+1", "dicom", "zipped é"):
+        np.testing.assert_array_equal(read_volume(out / name / "veins.nii.gz")[0].data, alone.veins.data)
+
+    (cohort / "bad.nii").unlink()
+    again = cli("batch", cohort, "-o", out, "--export", "labels")
+    assert (again.returncode, again.stdout.count("3 unchanged")) == (0, 1)
+    assert table(out)["dicom"] == rows["dicom"] | {"status": "unchanged"}
+
+
+def test_only_what_changed_is_done_again_and_no_correction_is_lost(small_scan, tmp_path):
+    cohort, out = tmp_path / "cohort", tmp_path / "out"
+    cohort.mkdir()
+    for name in "ab":
+        write_nifti(small_scan, cohort / f"{name}.nii")
+    assert statuses(cohort, out) == {"a": "done", "b": "done"}
+    (cohort / "a.nii").touch()
+    write_nifti(small_scan.with_data(small_scan.data + 1), cohort / "b.nii")
+    assert statuses(cohort, out) == {"a": "unchanged", "b": "done"}
+
+    (out / "a" / "liver.nii.gz").write_text("corrected")
+    (out / "b" / "preview.png").unlink()
+    assert statuses(cohort, out) == {"a": "unchanged", "b": "done"}
+    assert statuses(cohort, out, precision="float32") == {"a": "failed", "b": "done"}
+    assert (out / "a" / "liver.nii.gz").read_text() == "corrected"
+    (out / "summary.csv").write_text("mine")
+    with pytest.raises(OutputError, match="--overwrite"):
+        hepatree.batch(cohort, out)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,scan,series\nZoë,a b/1.zip,4\n007,2.nii,\n".encode(),
+        'Title;;\r\n;\r\nCase ID; Path ;Series;Age\r\nZoë;"a b\\1.zip";4;61\r\n;;;\r\n007;2.nii\r\n'.encode(
+            "utf-8-sig"
+        ),
+        "sep=;\nseries;file;case\n4;a b/1.zip;Zoë\n;2.nii;007".encode("cp1252"),
+        "case\tscan\tseries\r\nZoë\ta b/1.zip\t4\r\n007\t2.nii\t\r\n".encode("utf-16"),
+    ],
+)
+def test_lists_as_spreadsheets_save_them(tmp_path, content):
+    (tmp_path / "list.csv").write_bytes(content)
+    expected = [Case("Zoë", tmp_path / "a b" / "1.zip", None, "4"), Case("007", tmp_path / "2.nii")]
+    assert list_cases(tmp_path / "list.csv", tmp_path / "out") == expected
+
+
+def test_names_stay_inside_the_results_and_apart(tmp_path):
+    path = tmp_path / "list.csv"
+    for text, names in (
+        ("name,scan\n../up,a.nii\n..,b.nii", ["_._up", "__"]),
+        ("scan\np1/ct.nii\np2/ct.nii", ["p1-ct", "p2-ct"]),
+    ):
+        path.write_text(text)
+        assert [case.name for case in list_cases(path, tmp_path / "out")] == names
+    for text, message in (
+        ("name,scan\nA,a.nii\na,b.nii", "named 'a'"),
+        ("a.nii\nb.nii", "column 'scan'"),
+        ("path,file\na,b", "several columns"),
+    ):
+        path.write_text(text)
+        with pytest.raises(InputError, match=message):
+            list_cases(path, tmp_path / "out")
+
+
+def test_a_cluster_finishes_although_a_worker_is_killed(small_scan, tmp_path):
+    (cohort := tmp_path / "cohort").mkdir()
+    for number in range(6):
+        write_nifti(small_scan, cohort / f"{number}.nii")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+        pids, killed = client.run(os.getpid), []
+
+        def kill_a_busy_worker(outcome, done, count):
+            while not killed and done < count:
+                killed.extend(worker for worker, tasks in client.processing().items() if tasks)
+                time.sleep(0.05)
+                if killed:
+                    os.kill(pids[killed[0]], signal.SIGKILL)
+
+        outcomes = hepatree.batch(
+            cohort, tmp_path / "out", scheduler=cluster.scheduler_address, report=kill_a_busy_worker
+        )
+        assert killed[0] not in client.nthreads()
+    assert [outcome.error for outcome in outcomes] == [None] * 6
+    assert len({row["liver_ml"] for row in table(tmp_path / "out").values()}) == 1

@@ -1,0 +1,219 @@
+"""SEG and RTSTRUCT, read back by software that is not ours."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import pytest
+from helpers import AXIS_ORDERS, reoriented, world_points, write_enhanced, write_series
+from pydicom.sr.codedict import codes
+from pydicom.uid import generate_uid
+from rt_utils import RTStructBuilder
+from scipy import ndimage
+from skimage.draw import polygon2mask
+
+import hepatree
+from hepatree.export import structures
+from hepatree.export.contours import outlines
+from hepatree.export.dicom_seg import segmentation
+from hepatree.export.dicom_source import SourceSlices
+from hepatree.export.rtstruct import structure_set
+from hepatree.geometry import Grid, Volume, resample_labels
+from hepatree.io.volumes import read_volume
+from hepatree.pipeline.study import open_scan
+
+PORTAL, LIVER = structures.VESSELS[1], structures.LIVER
+OBLONG = Grid((90, 75, 12), np.array([[1 / 3, 0, 0, -30], [0, 1, 0, 12], [0, 0, 2.5, 100], [0, 0, 0, 1]]))
+SQUARE = Grid((90, 90, 12), OBLONG.affine @ np.diag([2.5, 2.5 / 3, 1, 1]))
+"""rt-utils confuses rows with columns, so it needs square slices of square pixels."""
+
+
+def program(name):
+    path = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
+    return path or pytest.skip(f"{name} is not installed")
+
+
+def shapes(grid):
+    """Off centre: a ball with an island in its hollow, and lines one voxel wide."""
+    radius = np.linalg.norm(world_points(grid) - grid.index_to_world([35, 33, 6]), axis=-1)
+    lines = np.zeros(grid.shape, bool)
+    lines[70, 60, 1:11] = lines[40:80, 66, 3] = lines[np.arange(50, 70), np.arange(40, 60), 4] = True
+    return {LIVER: Volume((radius < 10) & ((radius > 6) | (radius < 3)), grid), PORTAL: Volume(lines, grid)}
+
+
+def in_a_study():
+    study = {
+        "StudyInstanceUID": generate_uid(),
+        "FrameOfReferenceUID": generate_uid(),
+        "PatientName": "Secret",
+    }
+    return lambda dataset, k: dataset.update(study | {"InstanceNumber": k + 1})
+
+
+def export(source, masks, folder):
+    slices = SourceSlices(open_scan(source).series)
+    (folder / "seg.dcm").write_bytes(segmentation(masks, slices, True))
+    (folder / "rt.dcm").write_bytes(structure_set(masks, slices, True))
+    return folder / "seg.dcm", folder / "rt.dcm"
+
+
+def blank(grid):
+    return Volume(np.random.default_rng(0).integers(-1000, 400, grid.shape), grid)
+
+
+def read_by_dcmqi(path, grid):
+    """Each segment's mask and colour, by its name."""
+    (folder := path.with_name("dcmqi")).mkdir()
+    command = [program("segimage2itkimage"), "--inputDICOM", path, "--outputDirectory", folder, "-t", "nrrd"]
+    subprocess.run(command, check=True, capture_output=True)
+    found = {}
+    for (segment,) in json.loads((folder / "meta.json").read_text())["segmentAttributes"]:
+        mask = read_volume(folder / f"{segment['labelID']}.nrrd")[0]
+        voxels = (resample_labels(mask, grid).data != 0) & mask.grid.contains(grid)
+        assert voxels.sum() == np.count_nonzero(mask.data)
+        found[segment["SegmentLabel"]] = voxels, segment["recommendedDisplayRGBValue"]
+    return found
+
+
+def read_by_rt_utils(series, path, name):
+    return RTStructBuilder.create_from(str(series), str(path)).get_roi_mask_by_name(name).transpose(1, 0, 2)
+
+
+def errors(path):
+    return re.findall(
+        "^Error.*", subprocess.run([program("dciodvfy"), path], capture_output=True, text=True).stderr, re.M
+    )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "order", [AXIS_ORDERS[0], AXIS_ORDERS[2], AXIS_ORDERS[21]], ids=["plain", "mirrored", "turned"]
+)
+def test_both_come_back_voxel_for_voxel_and_valid(tmp_path, order):
+    write_series(reoriented(blank(SQUARE), *order), tmp_path / "ct", in_a_study())
+    masks, grid = shapes(SQUARE), open_scan(tmp_path / "ct").ct.grid
+    seg, rt = export(tmp_path / "ct", masks, tmp_path)
+    segments = read_by_dcmqi(seg, SQUARE)
+    for structure, mask in masks.items():
+        np.testing.assert_array_equal(segments[structure.name][0], mask.data)
+        np.testing.assert_allclose(segments[structure.name][1], structure.colour, atol=3)
+        np.testing.assert_array_equal(
+            read_by_rt_utils(tmp_path / "ct", rt, structure.name), mask.reorder_like(grid).data
+        )
+    assert errors(seg) == errors(rt) == []
+    for element in (element for path in (seg, rt) for element in pydicom.dcmread(path).iterall()):
+        if element.VR == "DS" and element.VM:
+            assert (
+                max(len(str(value)) for value in (element.value if element.VM > 1 else [element.value])) <= 16
+            )
+
+
+def test_plastimatch_fills_the_contours_as_they_were(tmp_path):
+    write_series(blank(OBLONG), tmp_path / "ct", in_a_study())
+    masks = shapes(OBLONG)
+    _, rt = export(tmp_path / "ct", masks, tmp_path)
+    options = ["--input", rt, "--referenced-ct", tmp_path / "ct", "--output-prefix", tmp_path / "filled"]
+    subprocess.run([program("plastimatch"), "convert", *options], check=True, capture_output=True)
+    for structure, mask in masks.items():
+        filled = read_volume(tmp_path / "filled" / f"{structure.name}.mha")[0]
+        np.testing.assert_array_equal(filled.data != 0, mask.data)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_outlines_enclose_exactly_their_pixels(seed):
+    plane = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(40, 50)), seed / 3) > -0.1
+    filled = sum(polygon2mask(plane.shape, polygon).astype(int) for polygon in outlines(plane))
+    np.testing.assert_array_equal(filled, plane)
+
+
+def frame_centroid(path, number):
+    """Of one segment, from the SEG's own positions."""
+    seg, points = pydicom.dcmread(path), []
+    shared = seg.SharedFunctionalGroupsSequence[0]
+    axes = np.reshape(shared.PlaneOrientationSequence[0].ImageOrientationPatient, (2, 3))[::-1]
+    for frame, pixels in zip(seg.PerFrameFunctionalGroupsSequence, seg.pixel_array, strict=True):
+        if frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber == number:
+            offsets = np.argwhere(pixels) * shared.PixelMeasuresSequence[0].PixelSpacing @ axes
+            points += list(offsets + frame.PlanePositionSequence[0].ImagePositionPatient)
+    return np.mean(points, axis=0)
+
+
+@pytest.mark.parametrize("kind", ["tilted", "uneven", "enhanced", "lax"])
+def test_awkward_sources_keep_the_anatomy_in_its_place(tmp_path, kind):
+    affine = OBLONG.affine.copy()
+    affine[1, 2] = 0.67 * (kind == "tilted")
+    grid, source = Grid((90, 75, 20), affine), tmp_path / "ct"
+    if kind == "enhanced":
+        write_enhanced([blank(grid)], source)
+    else:
+        paths = write_series(blank(grid), source, None if kind == "lax" else in_a_study())
+        for path in paths[12:-1:2] if kind == "uneven" else ():
+            path.unlink()
+        for path in source.iterdir() if kind == "uneven" else ():
+            (dataset := pydicom.dcmread(path)).InstanceNumber = None
+            dataset.save_as(path)
+    masks = shapes(grid)
+    seg, rt = export(source, masks, tmp_path)
+    centre = grid.index_to_world(np.argwhere(masks[LIVER].data).mean(axis=0))
+    np.testing.assert_allclose(frame_centroid(seg, 1), centre, atol=0.01)
+    contours = pydicom.dcmread(rt).ROIContourSequence[0].ContourSequence
+    points = np.concatenate([contour.ContourData for contour in contours]).reshape(-1, 3)
+    np.testing.assert_allclose((points.min(axis=0) + points.max(axis=0)) / 2, centre, atol=0.6)
+    assert errors(seg) == errors(rt) == []
+
+
+def test_the_codes_are_those_of_the_standard():
+    known = {code.value for name in codes.SCT.dir() if (code := getattr(codes.SCT, name))}
+    for structure in (LIVER, structures.TUMOUR, *structures.VESSELS.values(), *structures.SEGMENTS.values()):
+        assert structure.code in known, structure
+
+
+def test_the_command_refers_to_the_chosen_phase_alone_and_names_nobody_elsewhere(small_scan, tmp_path, cli):
+    study, uid = in_a_study(), generate_uid()
+    for number, ct in enumerate((small_scan.with_data(small_scan.data.clip(max=70)), small_scan), start=1):
+
+        def edit(dataset, k, number=number):
+            study(dataset, k)
+            dataset.AcquisitionNumber, dataset.SeriesDescription = number, "Secret description"
+
+        paths = write_series(ct, tmp_path / "Secret", edit, uid=uid, prefix=f"{number}-")
+    out = tmp_path / "out"
+    done = cli("segment", tmp_path / "Secret", "-o", out, "--export", "all")
+    assert done.returncode == 0, done.stderr
+    assert "secret" not in (done.stdout + done.stderr).lower()
+    named = {
+        path.name for path in out.iterdir() if re.search(b"Secret|SECRET|" + uid.encode(), path.read_bytes())
+    }
+    assert named == {"segmentation.dcm", "rtstruct.dcm"}
+
+    used = {pydicom.dcmread(path).SOPInstanceUID for path in paths}
+    for name in named:
+        dataset = pydicom.dcmread(out / name)
+        referred = {each.value for each in dataset.iterall() if each.keyword == "ReferencedSOPInstanceUID"}
+        assert referred - {dataset.StudyInstanceUID} == used
+        assert (dataset.PatientName, dataset.PatientID) == ("Secret", "SECRET123")
+    segments = read_by_dcmqi(out / "segmentation.dcm", small_scan.grid)
+    for name, file, label in (
+        ("Liver", "liver", 1),
+        ("Hepatic veins", "veins", 2),
+        ("Segment 7", "segments", 7),
+    ):
+        np.testing.assert_array_equal(segments[name][0], read_volume(out / f"{file}.nii.gz")[0].data == label)
+
+    before = (out / "segmentation.dcm").read_bytes()
+    hepatree.analyze(out).save(out, overwrite=True)
+    assert (out / "segmentation.dcm").read_bytes() == before
+    tumour = small_scan.with_data(segments["Segment 1"][0])
+    hepatree.analyze(out, ct=tmp_path / "Secret", tumour=tumour).save(out, overwrite=True)
+    assert pydicom.dcmread(out / "segmentation.dcm").SegmentSequence[-1].SegmentLabel == "Tumour"
+
+
+def test_label_tables_for_slicer_and_itk_snap(analysis):
+    files = analysis.exports("labels")
+    assert files["veins.ctbl"].decode().splitlines()[1] == "1 Portal_vein 255 80 130 255"
+    assert files["segments.itksnap.txt"].decode().splitlines()[8] == '8 90 230 230 1 1 1 "Segment 8"'

@@ -1,0 +1,40 @@
+import subprocess
+import sys
+
+import corruption
+import interruption
+import pytest
+
+from hepatree.io.nifti import write_nifti
+
+
+def test_corrupted_files_give_a_result_or_a_message():
+    found = corruption.outcomes(range(120))
+    assert {key: outcome for key, outcome in found.items() if outcome not in ("result", "message")} == {}
+
+
+@pytest.mark.parametrize("name", ["segment", "batch", "train"])
+def test_a_full_disk_and_a_kill_leave_no_partial_file_and_a_rerun_completes(small_scan, tmp_path, name):
+    command = interruption.commands(small_scan, tmp_path)[name]
+    done = interruption.run_out_of_room(command, 6000)
+    assert done.returncode == 1
+    assert "Cannot write" in done.stderr
+    assert "Traceback" not in done.stderr
+    interruption.check_whole(tmp_path / "out")
+    (tmp_path / "out" / "summary.csv").unlink(missing_ok=True)
+    assert interruption.kill(command, 0.01, once_writing=True)
+    interruption.check_rerun(command)
+
+
+def test_it_needs_no_main_guard_and_runs_in_a_daemon_process(small_scan, tmp_path):
+    write_nifti(small_scan, tmp_path / "ct.nii")
+    (tmp_path / "script.py").write_text(
+        "import multiprocessing, hepatree\n"
+        "multiprocessing.set_start_method('spawn', force=True)\n"
+        "hepatree.segment('ct.nii').save(__name__)\n"
+        "if __name__ == '__main__':\n"
+        "    with multiprocessing.Pool(1) as pool:\n"
+        "        print(pool.apply(hepatree.segment, ['ct.nii']).summary.liver_ml)\n"
+    )
+    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, timeout=300)
+    assert 1000 < float(done.stdout) < 2200
