@@ -13,7 +13,7 @@ from hepatree.training.recipe import Recipe
 
 def add_disease(hu: Tensor, liver: Tensor, recipe: Recipe, rng: np.random.Generator) -> None:
     changes, settings = recipe.augmentation, recipe.model.preprocessing
-    places = torch.nonzero(liver[::2, ::2, ::2] > 0.9).numpy() * 2
+    places = torch.nonzero(liver[::2, ::2, ::2] > 0.9).cpu().numpy() * 2
     if not len(places):
         return
     assert settings.spacing_mm is not None
@@ -33,7 +33,7 @@ def add_disease(hu: Tensor, liver: Tensor, recipe: Recipe, rng: np.random.Genera
         for _ in range(rng.integers(4, 16) if many else rng.integers(1, 3)):
             radius = (rng.uniform(6, 25) if many else rng.uniform(20, 65)) / spacing_mm
             box, depth = _blob(hu, rng.choice(places), radius, 0.15, rng)
-            texture = smooth_field(rng.normal(0, rng.uniform(2, 25), (9, 9, 9)), depth.shape)
+            texture = smooth_field(rng.normal(0, rng.uniform(2, 25), (9, 9, 9)), depth.shape, hu.device)
             rim = rng.uniform(0, 50) * rng.random() * (1 - depth / (0.4 * radius)).clamp(0, 1)
             share = (depth / rng.uniform(0.7, 3)).clamp(0, 1) * liver[box]
             hu[box] += share * (tumour_hu + texture + rim - liver_hu - 0.6 * (hu[box] - liver_hu))
@@ -42,7 +42,7 @@ def add_disease(hu: Tensor, liver: Tensor, recipe: Recipe, rng: np.random.Genera
         for _ in range(rng.integers(1, 3)):
             radius = rng.uniform(22, 60) / spacing_mm
             box, depth = _blob(hu, _beneath(liver, rng.choice(places), radius, rng), radius, 0.08, rng)
-            texture = smooth_field(rng.normal(0, rng.uniform(1, 12), (12, 12, 12)), depth.shape)
+            texture = smooth_field(rng.normal(0, rng.uniform(1, 12), (12, 12, 12)), depth.shape, hu.device)
             wall = rng.uniform(0, 70) * rng.random() * (2.5 - depth).clamp(0, 1)
             hu[box] *= 1 - rng.random() * (depth + 1.5).clamp(0, 1) * (1 - liver[box])
             share = (depth + 0.5).clamp(0, 1)
@@ -56,7 +56,7 @@ def _beneath(liver: Tensor, start: np.ndarray, radius: float, rng: np.random.Gen
     direction /= np.linalg.norm(direction)
     last = np.array(liver.shape) - 1
     ray = np.clip(start + np.arange(max(liver.shape))[:, None] * direction, 0, last).astype(int)
-    surface = ray[np.flatnonzero(liver.numpy()[tuple(ray.T)] > 0.5).max(initial=0)]
+    surface = ray[np.flatnonzero(liver[tuple(ray.T)].cpu().numpy() > 0.5).max(initial=0)]
     return np.clip(surface + rng.uniform(0.15, 0.9) * radius * direction, 0, last)
 
 
@@ -67,8 +67,10 @@ def _blob(
     box = tuple(slice(max(int(c - 1.5 * radius), 0), int(c + 1.5 * radius) + 2) for c in centre)
     shape = tuple(patch[box].shape)
     z, y, x = (
-        ((torch.arange(n) + part.start - float(c)) * rng.uniform(0.85, 1.2)).square()
+        ((torch.arange(n, device=patch.device) + part.start - float(c)) * rng.uniform(0.85, 1.2)).square()
         for n, part, c in zip(shape, box, centre, strict=True)
     )
     distance = (z[:, None, None] + y[:, None] + x).sqrt()
-    return box, radius * (1 + smooth_field(rng.normal(0, roughness, (5, 5, 5)), shape)) - distance
+    return box, radius * (
+        1 + smooth_field(rng.normal(0, roughness, (5, 5, 5)), shape, patch.device)
+    ) - distance

@@ -1,13 +1,13 @@
 """From a recipe's data sources to prepared volumes in memory."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from joblib import Parallel, delayed
 from scipy import ndimage
 from torch import Tensor
 
@@ -26,6 +26,8 @@ from hepatree.phantom.masks import make_vein_masks
 from hepatree.training.recipe import Recipe
 
 _CENTRES = 4096
+_FEW_CASES = 32
+"""Fewer do not repay starting processes."""
 _TRUNK_MM = 9
 _SURROUNDINGS_MM = 8.5
 """Ribs, kidney and stomach wall must be learned as background, in case a loose liver mask takes them in."""
@@ -51,6 +53,10 @@ class Example:
         """The first and last voxel, along each axis, of the part that is worth a patch."""
         return np.percentile(self.any_voxels, [0.5, 99.5], axis=0)
 
+    def to(self, device: torch.device) -> "Example":
+        parts = None if self.parts is None else self.parts.to(device)
+        return replace(self, channels=self.channels.to(device), parts=parts)
+
 
 def held_out_cases(recipe: Recipe, root: Path) -> list[list[Entry]]:
     """The test cases of each fold."""
@@ -74,13 +80,11 @@ def load_examples(
     if sources and not jobs:
         raise InputError("The split holds out every case, and leaves none to train or validate on.")
     examples = []
-    pool = ThreadPoolExecutor(torch.get_num_threads())
-    try:
-        for example in pool.map(lambda job: replace(job[0](), chance=job[1]), jobs):
-            examples.append(example)
-            advance(len(examples), len(jobs))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    prefer = "processes" if len(jobs) > _FEW_CASES else "threads"
+    pool = Parallel(torch.get_num_threads(), prefer=prefer, return_as="generator")
+    for example, (_, chance) in zip(pool(delayed(make)() for make, _ in jobs), jobs, strict=True):
+        examples.append(replace(example, chance=chance))
+        advance(len(examples), len(jobs))
     return examples
 
 

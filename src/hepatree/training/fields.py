@@ -1,15 +1,21 @@
 """Smooth fields over a patch."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor
 
 
-def smooth_field(controls: np.ndarray, shape: tuple[int, ...]) -> Tensor:
+def smooth_field(controls: np.ndarray, shape: tuple[int, ...], device: torch.device) -> Tensor:
     """Interpolate (..., d, h, w) control values linearly to `shape`."""
-    field = torch.from_numpy(controls.astype(np.float32))
+    field = torch.from_numpy(controls.astype(np.float32)).to(device, non_blocking=True)
     for size in shape:
-        count = field.shape[-3]
-        weights = (1 - (torch.linspace(0, count - 1, size) - torch.arange(count)[:, None]).abs()).clamp(min=0)
-        field = field.movedim(-3, -1) @ weights
+        field = field.movedim(-3, -1) @ _weights(field.shape[-3], int(size), device)
     return field
+
+
+@lru_cache(1024)
+def _weights(count: int, size: int, device: torch.device) -> Tensor:
+    distances = (torch.linspace(0, count - 1, size) - torch.arange(count)[:, None]).abs()
+    return (1 - distances).clamp(min=0).to(device)

@@ -25,7 +25,7 @@ def draw_batch(examples: Sequence[Example], recipe: Recipe, rng: np.random.Gener
 
 def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> tuple[Tensor, ...]:
     shape = np.array(recipe.training.patch[::-1])
-    size = np.array(example.channels.shape[1:])
+    size, device = np.array(example.channels.shape[1:]), example.channels.device
     # The map is computed at a few control points and interpolated, which is quick and lets it bend.
     centre = _centre(example, shape, recipe, rng)
     controls = _control_points(shape, example.spacing_mm, recipe, rng) + centre
@@ -33,13 +33,13 @@ def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> t
     high = np.clip(np.ceil(controls.max(axis=(0, 1, 2))) + 1, low + 2, size).astype(int)
     box = tuple(slice(a, b) for a, b in zip(low, high, strict=True))
     unit = ((controls - low) / (high - low - 1) * 2 - 1)[..., ::-1]
-    grid = smooth_field(np.moveaxis(unit, -1, 0), tuple(shape)).movedim(0, -1)[None]
+    grid = smooth_field(np.moveaxis(unit, -1, 0), tuple(shape), device).movedim(0, -1)[None]
 
     image, target, weight = functional.grid_sample(
         example.channels[slice(None), *box][None].float(), grid, align_corners=True
     )[0]
     if example.parts is None:
-        parts = torch.zeros((), dtype=torch.uint8).expand(image.shape)
+        parts = torch.zeros((), dtype=torch.uint8, device=device).expand(image.shape)
     else:
         source = example.parts[box][None, None].float()
         parts = functional.grid_sample(source, grid, "nearest", align_corners=True)[0, 0].byte()

@@ -77,6 +77,11 @@ def train(
     if resumed and resumed.cases != cases:
         raise InputError(f"{checkpoint} was trained on other cases. Restore them, or pass --overwrite.")
     network.to(accelerator.device)
+    if wanted.type == "cuda":
+        torch.backends.cudnn.benchmark = True
+        # Patches are cut where the cases lie, and a CPU cannot keep up with a GPU.
+        if sum(example.channels.nbytes for example in examples) < torch.cuda.mem_get_info()[0] / 2:
+            examples = [example.to(accelerator.device) for example in examples]
     if overwrite and accelerator.is_main_process:
         for name in (MODEL, CHECKPOINT):
             (folder / name).unlink(missing_ok=True)
