@@ -1,10 +1,13 @@
 """Accuracy of the bundled models, through the public pipeline."""
 
+import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from helpers import AXIS_ORDERS, reoriented
 from scipy import ndimage
 from tables import heading, row, target, totals
 
@@ -15,14 +18,19 @@ from hepatree.evaluation.metrics import dice, score
 from hepatree.evaluation.table import Evaluation, Row
 from hepatree.geometry import Grid, resample, resample_labels
 from hepatree.io.cases import Case, read_case
+from hepatree.io.nifti import write_nifti
 from hepatree.phantom.fields import axes_mm, coverage, ellipsoid, paint, random_field
-from hepatree.phantom.generate import Look, make_phantom
 
 
 def development_cases(data: Path) -> Iterator[tuple[str, Case]]:
     """Each case's `labelled` is the region that is scored."""
     for entry in list_cases(Folders(kind="folders", path="ircad/*", within=("liver_no_cava",)), data):
         yield entry.name, entry.read()
+
+
+def host(data: Path, seed: int) -> Case | None:
+    """Odd seeds lie in real livers, and even ones in generated abdomens."""
+    return read_case(sorted((data / "lits").iterdir())[seed % 4]) if seed % 2 else None
 
 
 def vessels(data: Path) -> None:
@@ -49,8 +57,9 @@ def vessels(data: Path) -> None:
     print(
         "\nMeans, liver given: " + ", ".join(f"{name} {value:.3f}" for name, value in others.items()) + "\n"
     )
-    target("Dice >= 67.5 and clDice >= 73.5", mean[0] >= 67.5 and mean[1] >= 73.5)
-    target("automatic within 2.5 points", (mean[:2] - mean[2:4]).max() <= 2.5)
+    target("Dice >= 70.5", mean[0] >= 70.5)
+    target("clDice >= 77", mean[1] >= 77)
+    target("automatic within 1.5 points", (mean[:2] - mean[2:4]).max() <= 1.5)
     target("precisions agree at Dice >= 98", np.min(rows, axis=0)[4] >= 98)
 
 
@@ -65,8 +74,8 @@ def liver(data: Path) -> None:
         row(folder.name.removeprefix("ircad-"), *rows[-1])
     totals(rows)
     print()
-    target("liver mean >= 94.5", np.mean(rows, axis=0)[0] >= 94.5)
-    target("no liver under 88", np.min(rows, axis=0)[0] >= 88)
+    target("liver mean >= 95.5", np.mean(rows, axis=0)[0] >= 95.5)
+    target("no liver under 92", np.min(rows, axis=0)[0] >= 92)
     target("Couinaud mean >= 73", np.mean(rows, axis=0)[1] >= 73)
 
 
@@ -102,15 +111,24 @@ def stress(data: Path) -> None:
         row(name, np.mean(scores), min(scores))
 
 
-def phantoms(data: Path) -> None:
+def formats(data: Path) -> None:
     heading(
-        "Fresh phantoms in generated abdomens, mean of three", "Slices", "Liver Dice", "Vessel Dice", "clDice"
+        "CRLM-CT-1004 in other forms, against its zip", "Form", "Least Dice of liver, vessels and each vein"
     )
-    for slice_mm in (1, 2.5, 5):
-        rows = []
-        for seed in range(3):
-            case = make_phantom(seed, look=Look(1, slice_mm, 60, 12, 3)).case
-            result = hepatree.segment(case.ct)
-            scores = score(result.vessels, case.vessels, case.liver)
-            rows.append([dice(result.liver.data, case.liver.data), scores.dice, scores.cldice])
-        row(f"{slice_mm} mm", *100 * np.mean(rows, axis=0))
+    archive = data / "dicom" / "CRLM-CT-1004.zip"
+    first = hepatree.segment(archive)
+
+    def agreement(path: Path) -> float:
+        other = hepatree.segment(path)
+        liver, veins = (mask.reorder_like(first.liver.grid).data for mask in (other.liver, other.veins))
+        pairs = [(liver, first.liver.data), (veins > 0, first.vessels.data)]
+        return min(dice(*pair) for pair in [*pairs, *((veins == n, first.veins.data == n) for n in (1, 2))])
+
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.unpack_archive(archive, scratch)
+        row("DICOM folder", f"{agreement(Path(scratch)):.4f}")
+        scores = []
+        for order in AXIS_ORDERS:
+            write_nifti(reoriented(first.scan.ct, *order), path := Path(scratch, "ct.nii"))
+            scores.append(agreement(path))
+        row("NIfTI, the worst of 48 axis orders", f"{min(scores):.4f}")

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import trees
-from accuracy import development_cases
+from accuracy import development_cases, host
 from speed import IRCAD_01, measure
 from tables import heading, row, target
 
 import hepatree
 from hepatree.geometry import Grid, Volume, resample_labels
-from hepatree.io.cases import find_volume, read_case
+from hepatree.io.cases import find_volume
 from hepatree.io.masks import HEPATIC, PORTAL, read_mask
 from hepatree.io.nifti import write_nifti
 from hepatree.phantom.generate import Look, make_phantom
@@ -21,10 +21,6 @@ _SEEDS = range(20, 26)
 
 def _right(veins: Volume, on: np.ndarray, label: int) -> float:
     return 100 * float(np.mean(veins.data[on & (veins.data != 0)] == label))
-
-
-def _host(data: Path, seed: int):  # Half lie in real livers that the vein model never saw.
-    return read_case(sorted((data / "lits").iterdir())[seed % 4]) if seed % 2 else None
 
 
 def veins(data: Path) -> None:
@@ -51,7 +47,7 @@ def veins(data: Path) -> None:
     heading("Veins in fresh phantoms", "Seed", "Slices, mm", "Portal right", "Hepatic right")
     simulated = []
     for seed in _SEEDS:
-        phantom = make_phantom(seed, _host(data, seed), crop=True)
+        phantom = make_phantom(seed, host(data, seed), crop=True)
         found = hepatree.segment(phantom.case.ct, liver=phantom.case.liver).veins
         truth = phantom.vein_labels.data * phantom.case.liver.data
         simulated.append([_right(found, truth == label, label) for label in (PORTAL, HEPATIC)])
@@ -73,7 +69,7 @@ def graph(data: Path) -> None:
     for pixel_mm, slice_mm in ((1, 1), (0.7, 2.5)):
         errors = []
         for seed in _SEEDS:
-            phantom = make_phantom(seed, _host(data, seed), Look(pixel_mm, slice_mm, 70, 10, 2), crop=True)
+            phantom = make_phantom(seed, host(data, seed), Look(pixel_mm, slice_mm, 70, 10, 2), crop=True)
             errors.append(
                 trees.measure(phantom, hepatree.analyze(liver=phantom.case.liver, veins=phantom.vein_labels))
             )
@@ -121,20 +117,20 @@ def analysis_speed(data: Path) -> None:
         fine = Grid.upright(*grid.bounds_mm, grid.spacing_mm / 10 ** (1 / 3))
         for name in ("liver", "segments", "veins"):
             write_nifti(resample_labels(getattr(result, name), fine), folder / "fine" / f"{name}.nii.gz")
-        plan = ("-o", folder / "plan", "--overwrite", "--resect", "right hepatectomy", "--export", "all")
-        seconds, _ = measure("`analyze --resect --export all`, IRCAD 01", "analyze", folder / "plain", *plan)
+        plan = (
+            "-o",
+            folder / "plan",
+            "--overwrite",
+            "--resect",
+            "right hepatectomy",
+            "--export",
+            "tree,mesh",
+        )
+        seconds, _ = measure(
+            "`analyze --resect --export tree,mesh`, IRCAD 01", "analyze", folder / "plain", *plan
+        )
         larger, _ = measure(
             "The same with ten times the voxels in the liver", "analyze", folder / "fine", *plan, runs=1
-        )
-        measure(
-            "`segment --export all`, IRCAD 01",
-            "segment",
-            data / IRCAD_01,
-            "-o",
-            folder / "all",
-            "--overwrite",
-            "--export",
-            "all",
         )
     split = result.summary.seconds["veins"]
     row("The vein stage within `segment`", f"{split:.2f}", "")

@@ -13,7 +13,9 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the writers of 
 import accuracy
 import anatomy
 import corruption
+import cuda
 import interruption
+import limits
 import papers
 import speed
 import torch
@@ -26,7 +28,9 @@ PARTS = {
     "vessels": accuracy.vessels,
     "liver": accuracy.liver,
     "stress": accuracy.stress,
-    "phantoms": accuracy.phantoms,
+    "formats": accuracy.formats,
+    "errors": limits.errors,
+    "range": limits.working_range,
     "veins": anatomy.veins,
     "graph": anatomy.graph,
     "analysis": anatomy.analysis_speed,
@@ -35,6 +39,9 @@ PARTS = {
     "full-size": papers.full_size,
     "corruption": corruption.corrupted_files,
     "interruption": interruption.interrupted,
+    "exports": speed.exports,
+    "sizes": speed.sizes,
+    "cuda": cuda.times,
     "speed": speed.commands,
 }
 

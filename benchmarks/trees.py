@@ -46,9 +46,9 @@ def measure(phantom: Phantom, analysis: Analysis) -> Errors:
             true_length += steps[in_scan[1:]].sum()
 
             # A branch is wide where it is so in the open: inside a wider vessel, no mask shows it.
-            is_open = in_scan & _in_the_open(tree, everything)
+            is_open = in_scan & in_the_open(tree, everything)
             wide: dict[int, int] = {}
-            for run in _runs(tree):
+            for run in runs(tree):
                 seen = run[1:][is_open[run[1:]]]
                 if len(seen) and 2 * tree.radii_mm[seen].mean() > WIDE_MM:
                     found = radii[traced.query(tree.points_mm[seen])[1]]
@@ -59,7 +59,7 @@ def measure(phantom: Phantom, analysis: Analysis) -> Errors:
 
         # First order: the right and left portal veins, and the right, middle and left hepatic veins.
         feeding = [
-            (tree, _descendants(tree, 0 if name == "hepatic" else _runs(tree)[0][-1]))
+            (tree, _descendants(tree, 0 if name == "hepatic" else runs(tree)[0][-1]))
             for tree in trees
             if tree is not veins.cava
         ]
@@ -69,7 +69,7 @@ def measure(phantom: Phantom, analysis: Analysis) -> Errors:
             own = np.zeros(len(mask))
             own[mask], shares = shares[: mask.sum()], shares[mask.sum() :]
             for start in np.flatnonzero(mask & ~mask[tree.parents]):
-                point = _first_open(tree, start, _in_the_open(tree, everything))
+                point = _first_open(tree, start, in_the_open(tree, everything))
                 if point is not None and (true := own[_descendants(tree, point)].sum()) > 0.1:
                     branch = analysis.graph.branches[owners[traced.query(tree.points_mm[point])[1]] - 1]
                     territories.append((branch.territory_ml or 0) / analysis.measures.liver_ml - true)
@@ -77,16 +77,16 @@ def measure(phantom: Phantom, analysis: Analysis) -> Errors:
     return Errors(length / true_length - 1, diameters, forks, territories)
 
 
-def _runs(tree: Tree) -> list[np.ndarray]:
+def runs(tree: Tree) -> list[np.ndarray]:
     """The points from each fork to the next."""
     counts = np.bincount(tree.parents[1:], minlength=len(tree.parents))
-    runs: dict[int, list[int]] = {}
+    found: dict[int, list[int]] = {}
     for point, parent in enumerate(tree.parents.tolist()[1:], start=1):
-        runs[point] = [*runs.pop(parent), point] if parent and counts[parent] == 1 else [parent, point]
-    return sorted((np.array(run) for run in runs.values()), key=lambda run: run[1])
+        found[point] = [*found.pop(parent), point] if parent and counts[parent] == 1 else [parent, point]
+    return sorted((np.array(run) for run in found.values()), key=lambda run: run[1])
 
 
-def _in_the_open(tree: Tree, everything: Tree) -> np.ndarray:
+def in_the_open(tree: Tree, everything: Tree) -> np.ndarray:
     distances = np.linalg.norm(tree.points_mm[:, None] - everything.points_mm, axis=2)
     is_wider = everything.radii_mm > 1.3 * tree.radii_mm[:, None]
     return ~(is_wider & (distances < everything.radii_mm + tree.radii_mm[:, None])).any(axis=1)

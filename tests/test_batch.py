@@ -30,6 +30,7 @@ def test_a_bad_case_stops_nothing_and_every_form_gives_the_same_masks(small_scan
     write_series(small_scan, cohort / "dicom")
     shutil.make_archive(cohort / "zipped é", "zip", cohort / "dicom")
     write_nifti(small_scan, cohort / "=1+1.nii.gz")
+    write_nifti(small_scan.with_data(small_scan.data > 0), cohort / "dicom" / "mask.nii")
     (cohort / "bad.nii").write_text("hello")
     (cohort / "notes.txt").write_text("hello")
     done = cli("batch", cohort, "-o", out, "--export", "labels")

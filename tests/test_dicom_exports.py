@@ -167,6 +167,29 @@ def test_awkward_sources_keep_the_anatomy_in_its_place(tmp_path, kind):
     assert errors(seg) == errors(rt) == []
 
 
+@pytest.mark.filterwarnings("ignore:Invalid value", "ignore:The value length")
+def test_what_anonymisers_and_scanners_leave_in_a_header(tmp_path):
+    def edit(dataset, k):
+        dataset.SpecificCharacterSet, dataset.PatientName = "ISO_IR 100", "Müller^Zoë"
+        dataset.update(
+            {"PatientSex": "U", "PatientBirthDate": "00000000", "FrameOfReferenceUID": generate_uid()}
+        )
+        dataset.PixelSpacing = [1, "0.33333333333333331"]
+        dataset.ImageOrientationPatient[1] = k * 1e-6
+        dataset.ImagePositionPatient[2] = f"{100 + 2.5 * k:.15f}"
+        dataset.SpacingBetweenSlices = -5
+
+    with pydicom.config.disable_value_validation():
+        write_series(blank(OBLONG), tmp_path / "ct", edit)
+    masks = shapes(OBLONG)
+    seg, rt = export(tmp_path / "ct", masks, tmp_path)
+    np.testing.assert_array_equal(read_by_dcmqi(seg, OBLONG)["Liver"][0], masks[LIVER].data)
+    for path in (seg, rt):
+        assert (pydicom.dcmread(path).PatientName, pydicom.dcmread(path).PatientSex) == ("Müller^Zoë", "U")
+        assert set(errors(path)) <= set(errors(next((tmp_path / "ct").iterdir())))
+        assert not any(" DS " in error for error in errors(path))
+
+
 def test_the_codes_are_those_of_the_standard():
     known = {code.value for name in codes.SCT.dir() if (code := getattr(codes.SCT, name))}
     for structure in (LIVER, structures.TUMOUR, *structures.VESSELS.values(), *structures.SEGMENTS.values()):

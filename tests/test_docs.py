@@ -1,31 +1,71 @@
+"""The manual's examples."""
+
 import re
+import shlex
+import shutil
 import tomllib
 
 import pytest
 from conftest import ROOT
+from helpers import write_series
+from typer.main import get_command
+from typer.testing import CliRunner
 
+from hepatree.cli import app
 from hepatree.comparison.plan import read_plan
 from hepatree.datasets.splits import Split
-from hepatree.training.recipe import read_recipe
+from hepatree.geometry import resample_labels
+from hepatree.io.nifti import write_nifti
+
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+NEEDS_MORE = re.compile(r"\bDIR\b|--scheduler|--samples")
+"""Real data, a cluster, or minutes of sampling."""
 
 
 def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/segment.md", "docs/evaluation.md", "docs/anatomy.md"])
-def test_the_python_examples_run(page, phantom_folder, result, tmp_path, monkeypatch, capsys):
-    result.save(tmp_path / "demo" / "result")
-    (tmp_path / "demo" / "phantom").symlink_to(phantom_folder)
-    monkeypatch.chdir(tmp_path)
-    (code,) = examples(page, "python")
-    exec(code, {})
-    assert float(capsys.readouterr().out.split()[0]) > 0.5
+def commands(page):
+    return [
+        line for block in examples(page, "sh") for line in block.splitlines() if line.startswith("hepatree ")
+    ]
 
 
-def test_the_example_recipe_is_valid(tmp_path):
-    (tmp_path / "recipe.toml").write_text(*examples("docs/training.md", "toml"))
-    assert read_recipe(tmp_path / "recipe.toml").card.name == "small"
+@pytest.fixture(scope="module")
+def files(phantom, phantom_folder, result, small_scan, tmp_path_factory):
+    """What the examples take a user to have."""
+    folder, case = tmp_path_factory.mktemp("user"), phantom.case
+    write_nifti(small_scan, folder / "scan.nii.gz")
+    for name, mask in (("liver", case.liver), ("vessels", case.vessels), ("tumours", phantom.tumours)):
+        write_nifti(resample_labels(mask, small_scan.grid), folder / f"{name}.nii.gz")
+    write_series(small_scan, folder / "scans" / "first", number=4)
+    shutil.make_archive(folder / "study", "zip", folder / "scans")
+    result.save(folder / "demo" / "result")
+    for place in ("demo/phantom", "cases/01", "references/01"):
+        shutil.copytree(phantom_folder, folder / place)
+    shutil.copytree(folder / "demo" / "result", folder / "predictions" / "01")
+    (folder / "cases.csv").write_text(*examples("docs/batch.md", "csv"))
+    for name, text in zip(("recipe", "finetune"), examples("docs/training.md", "toml"), strict=True):
+        (folder / f"{name}.toml").write_text(re.sub(r"(steps|count) = \d+", r"\1 = 1", text))
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) or examples(page, "python")])
+def test_the_examples_run(page, files, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "user"))
+    for code in examples(page, "python"):
+        exec(code, {})
+        assert float(capsys.readouterr().out.split()[0]) > 0.5
+    shutil.rmtree("plan", ignore_errors=True)
+    for line in commands(page):
+        _, name, *arguments = shlex.split(line, comments=True)
+        if NEEDS_MORE.search(line):
+            get_command(app).commands[name].make_context(name, list(arguments))
+            assert all((ROOT / each).exists() for each in arguments if each.startswith("recipes/"))
+        else:
+            done = CliRunner().invoke(app, [name, *arguments], catch_exceptions=False)
+            assert done.exit_code == 0, (line, done.output)
 
 
 def test_the_example_comparison_and_split_are_valid(tmp_path):
@@ -34,3 +74,15 @@ def test_the_example_comparison_and_split_are_valid(tmp_path):
     assert len(read_plan(tmp_path / "comparison.toml").methods) == 5
     split = Split.model_validate(tomllib.loads(*examples("docs/data.md", "toml"))["split"])
     assert split.patient_of("p12_second") == "p12"
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(
+        r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text(encoding="utf-8")
+    ):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall("^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

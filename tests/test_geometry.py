@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import torch
 from helpers import AXIS_ORDERS, on_grid, reoriented, small_ct, world_points
 from scipy.spatial.transform import Rotation
 
@@ -105,3 +106,15 @@ def test_contains(oblique):
     small, large = random_grid(rng, (5, 6, 7), oblique), random_grid(rng, (30, 20, 25), oblique)
     index = np.rint(small.world_to_index(world_points(large)))
     np.testing.assert_array_equal(small.contains(large), ((index >= 0) & (index < small.shape)).all(axis=-1))
+
+
+@pytest.mark.parametrize("dtype", [">i2", "u2", "f4", "?"])
+def test_resampling_in_pytorch_gives_the_same(dtype):
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    volume = reoriented(small_ct(shape=(70, 45, 38)), *AXIS_ORDERS[29])
+    volume, grid = (
+        volume.with_data(volume.data.astype(dtype)),
+        Grid.upright([-9, 20, 90], [150, 170, 180], (7, 2, 3)),
+    )
+    ours, theirs = (resample(volume, grid, clip=(-300, 200), gpu=gpu).data for gpu in (device, None))
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)

@@ -30,7 +30,8 @@ def opened(browser, analysis, folder):
     page.on("pageerror", faults.append)
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on(
-        "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request.url)
+        "request",
+        lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request.url),
     )
     page.goto((folder / "report.html").as_uri())
     page.wait_for_selector("body[data-ready]", timeout=120_000)
@@ -70,7 +71,9 @@ def test_it_turns_toggles_scrolls_prints_and_keeps_text_as_text(browser, phantom
     page.wait_for_function("document.getElementById('anatomy').layout.scene.camera.eye.x != 0")
     assert np.abs(picture(page, "#anatomy") - front).mean() > 3
     page.pdf(path=tmp_path / "printed.pdf")
-    subprocess.run(["pdftoppm", "-png", "-r", "60", "-singlefile", "printed.pdf", "page"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["pdftoppm", "-png", "-r", "60", "-singlefile", "printed.pdf", "page"], cwd=tmp_path, check=True
+    )
     paper = np.asarray(Image.open(tmp_path / "page.png"), int)
     assert blue(paper[:, : paper.shape[1] // 2]) > 500
     page.uncheck("#surfaces [value=hepatic]")

@@ -58,16 +58,24 @@ def list_cases(source: Path, output: Path) -> list[Case]:
 def _in_folder(folder: Path, output: Path) -> list[Case]:
     cases = []
     for path in sorted(folder.absolute().glob("[!.]*")):
-        if is_volume_file(path) or (path.suffix.lower() == ".zip" and path.is_file()):
+        if _is_one_scan(path):
             cases.append(Case(_plain_name(path), path))
         elif (
             path.is_dir() and path.name != "__MACOSX" and not output.resolve().is_relative_to(path.resolve())
         ):
-            volumes = [file for file in path.glob("[!.]*") if is_volume_file(file)]
-            cases.append(
-                Case(path.name, volumes[0] if len(volumes) == 1 else find_volume(path, "ct") or path)
-            )
+            cases.append(Case(path.name, find_volume(path, "ct") or _only_scan(path) or path))
     return cases
+
+
+def _is_one_scan(path: Path) -> bool:
+    return is_volume_file(path) or (path.suffix.lower() == ".zip" and path.is_file())
+
+
+def _only_scan(folder: Path) -> Path | None:
+    """None where there may be DICOM slices too: then the one file is more likely a mask or a viewer."""
+    entries = list(folder.glob("[!.]*"))
+    scans = list(filter(_is_one_scan, entries))
+    return scans[0] if len(scans) == 1 and len(entries) < 5 and not any(map(Path.is_dir, entries)) else None
 
 
 def _in_list(path: Path) -> list[Case]:

@@ -1,23 +1,23 @@
 """The source slices as both DICOM exports refer to them."""
 
-from copy import copy
 from io import BytesIO
 
 import numpy as np
 from pydicom import Dataset
 from pydicom.uid import CTImageStorage, generate_uid
+from pydicom.valuerep import format_number_as_ds
 
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
+from hepatree.io.dicom_headers import Slice
 from hepatree.io.dicom_series import Series
 from hepatree.io.dicom_stack import stack
 
-_NAMES = ("PatientName", "ReferringPhysicianName")
-"""They are kept from highdicom until the end, since it would print a name that it finds ill-formed."""
-_MAY_BE_EMPTY = (
-    *("PatientID", "PatientBirthDate", "PatientSex", "AccessionNumber"),
-    *("StudyID", "StudyDate", "StudyTime", "PositionReferenceIndicator"),
+_AS_GIVEN = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "ReferringPhysicianName"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
+"""highdicom would refuse, or print, what anonymisers leave in these. So they go in only at the end."""
 
 
 class SourceSlices:
@@ -25,14 +25,9 @@ class SourceSlices:
         self.slices = series.slices
         self.grid, places = stack(series)
         self._planes = np.rint(places).astype(int)
-        completed: dict[str, Dataset] = {}
-        for image in series.slices:
-            if not image.header.get("SOPInstanceUID") or not image.header.get("SeriesInstanceUID"):
-                raise InputError(
-                    f"{image.name} has no UID of its own or of its series, so no export can refer to it."
-                )
-            if image.member.name not in completed:
-                completed[image.member.name] = _completed(image.header, series.step_mm)
+        common = _common(series)
+        files = {image.member.name: image for image in series.slices}
+        completed = {name: _completed(image, common) for name, image in files.items()}
         self.headers = [completed[image.member.name] for image in series.slices]
 
     def planes(self, mask: Volume) -> tuple[np.ndarray, np.ndarray, tuple[slice, ...]]:
@@ -43,22 +38,45 @@ class SourceSlices:
         return reached, tight.data.T[self._planes[reached] - span.start] != 0, (rows, columns)
 
     def to_bytes(self, dataset: Dataset) -> bytes:
-        for tag in _NAMES:
-            setattr(dataset, tag, self.slices[0].header.get(tag) or "")
+        for tag in _AS_GIVEN:
+            if tag in (header := self.slices[0].header):
+                dataset[tag] = header[tag]
         dataset.save_as(content := BytesIO(), enforce_file_format=True)
         return content.getvalue()
 
 
-def _completed(header: Dataset, step_mm: float) -> Dataset:
-    """With what anonymisers drop and the standard needs. A missing UID is the same in every export."""
+def _common(series: Series) -> dict[str, object]:
+    """What must be present, and the same in every slice. A missing UID is the same in every export."""
+    first = series.slices[0]
+    common: dict[str, object] = dict.fromkeys(_AS_GIVEN, "") | {"Modality": "CT"}
+    for tag in ("StudyInstanceUID", "FrameOfReferenceUID"):
+        common[tag] = series.text(tag) or generate_uid(entropy_srcs=[tag, series.text("SeriesInstanceUID")])
+    common["PositionReferenceIndicator"] = series.text("PositionReferenceIndicator")
+    if first.frame is None:
+        common["ImageOrientationPatient"], common["PixelSpacing"] = map(
+            _decimals, (first.orientation, first.pixel_mm)
+        )
+        common["SliceThickness"] = _decimals((float(series.text("SliceThickness") or series.step_mm),))
+        common["SpacingBetweenSlices"] = _decimals((series.step_mm,))
+    return common
+
+
+def _completed(image: Slice, common: dict[str, object]) -> Dataset:
+    header = image.header
+    if not header.get("SOPInstanceUID") or not header.get("SeriesInstanceUID"):
+        raise InputError(
+            f"{image.name} has no UID of its own or of its series, so no export can refer to it."
+        )
     whole = Dataset(dict(header.items()))
-    whole.file_meta = copy(header.file_meta)
-    missing = {
-        tag: generate_uid(entropy_srcs=[tag, header.SeriesInstanceUID])
-        for tag in ("StudyInstanceUID", "FrameOfReferenceUID")
-    } | {"SOPClassUID": CTImageStorage, "Modality": "CT", "SliceThickness": f"{step_mm:.6g}"}
-    for tag, value in (missing | dict.fromkeys((*_NAMES, *_MAY_BE_EMPTY), "")).items():
-        if tag in _NAMES or not whole.get(tag):
-            whole.pop(tag, None)
-            setattr(whole, tag, value)
+    whole.file_meta = header.file_meta
+    own = {"SOPClassUID": header.get("SOPClassUID") or CTImageStorage}
+    own |= {"ImagePositionPatient": _decimals(image.position_mm)} if image.frame is None else {}
+    for tag, value in (common | own).items():
+        whole.pop(tag, None)
+        setattr(whole, tag, value)
     return whole
+
+
+def _decimals(numbers: tuple[float, ...]) -> list[str]:
+    """Within the 16 bytes that DICOM allows, which many sources exceed."""
+    return [format_number_as_ds(float(number)) for number in numbers]

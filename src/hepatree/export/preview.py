@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from hepatree.export.colours import COLOURS
 from hepatree.export.overlays import AXIAL, CORONAL, SEGMENT_PALETTE, VEIN_PALETTE, View, facing
-from hepatree.geometry import Grid, Volume, resample, resample_labels
+from hepatree.geometry import Grid, Volume, resample_labels, share_in
 
 _PANEL = 440
 _FOOTER = 44
@@ -14,7 +14,7 @@ _FOOTER = 44
 
 def draw_preview(ct: Volume, segments: Volume, veins: Volume, liver_hu: float, caption: str) -> Image.Image:
     """Views follow radiological convention: the patient's right is on the left."""
-    segments, vessels = segments.trim(2), veins.with_data(veins.data != 0)
+    segments = segments.trim(2)
     low, high = segments.grid.bounds_mm
     centre, side = (low + high) / 2, 1.12 * float((high - low).max())
 
@@ -26,9 +26,9 @@ def draw_preview(ct: Volume, segments: Volume, veins: Volume, liver_hu: float, c
         return view.veins(veins).over(view.regions(segments, SEGMENT_PALETTE).over(grey))
 
     cube = Grid.upright(centre - side / 2, centre + side / 2, 2 * side / _PANEL)
-    tree = _in_cube(vessels, cube)
+    tree = share_in(veins, cube).data
     classes = resample_labels(veins, cube).data * (tree > 0)
-    liver = _in_cube(segments.with_data(segments.data > 0), cube.coarsen(2))
+    liver = share_in(segments, cube.coarsen(2)).data
     panels = {
         "Axial, upper": overlay(AXIAL, 0.8),
         "Axial, middle": overlay(AXIAL, 0.6),
@@ -60,10 +60,6 @@ def draw_preview(ct: Volume, segments: Volume, veins: Volume, liver_hu: float, c
 def _spread(labels: np.ndarray) -> np.ndarray:
     """Labels reach a little past their vessels, whose smooth outlines are wider than the nearest voxels'."""
     return np.where(labels, labels, ndimage.maximum_filter(labels, 5))
-
-
-def _in_cube(mask: Volume, cube: Grid) -> np.ndarray:
-    return resample(mask, cube.crop(cube.box_covering(mask.grid))).uncrop(cube).data
 
 
 def _projection(tree: np.ndarray, classes: np.ndarray, liver: np.ndarray, axis: int) -> np.ndarray:

@@ -4,9 +4,16 @@ Grids whose axes are parallel, which is nearly always, are resampled one axis at
 Results are in Fortran order, as NIfTI and stacked DICOM slices are.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from hepatree.geometry.grid import Grid, Volume
+
+if TYPE_CHECKING:
+    import torch
+
+_Bands = list[tuple[slice, slice, np.ndarray]]
 
 _PARALLEL_VOXELS = 0.05
 """Axes count as parallel while ignoring the angle moves no sample by more than this share of a voxel."""
@@ -16,12 +23,18 @@ _SLAB = 8
 
 
 def resample(
-    volume: Volume, grid: Grid, *, antialias: bool = True, clip: tuple[float, float] | None = None
+    volume: Volume,
+    grid: Grid,
+    *,
+    antialias: bool = True,
+    clip: tuple[float, float] | None = None,
+    gpu: "torch.device | None" = None,
 ) -> Volume:
     """Interpolate linearly, to float32. Past the source's edge, its edge values continue.
 
     `antialias` averages over the source voxels where the grid is coarser.
     `clip` bounds the source's values first, without a copy of the whole source.
+    `gpu` does the matrix products there.
     """
     volume = _needed_part(volume, grid)
     mapping = grid.index_map_to(volume.grid)
@@ -39,6 +52,8 @@ def resample(
         _bands(_positions(mapping, grid, axis), volume.grid.shape[axis], mapping[axis, axis], antialias)
         for axis in range(3)
     )
+    if gpu is not None:
+        return Volume(_multiply_on(gpu, volume.data.T, (along_x, along_y, along_z), clip).T, grid)
     slices = volume.data.T
     planes = np.empty((len(slices), grid.shape[1], grid.shape[0]), np.float32)
     for start in range(0, len(slices), _SLAB):
@@ -111,9 +126,7 @@ def _positions(mapping: np.ndarray, grid: Grid, axis: int) -> np.ndarray:
     return mapping[axis, axis] * np.arange(grid.shape[axis]) + mapping[axis, 3]
 
 
-def _bands(
-    positions: np.ndarray, size: int, step: float, antialias: bool
-) -> list[tuple[slice, slice, np.ndarray]]:
+def _bands(positions: np.ndarray, size: int, step: float, antialias: bool) -> _Bands:
     """One axis's interpolation matrix as blocks along its diagonal, so that cost is linear in the voxels."""
     reach = max(step, 1.0) if antialias else 1.0
     positions = np.clip(positions, 0, size - 1)
@@ -126,6 +139,21 @@ def _bands(
         weights /= weights.sum(axis=1, keepdims=True)
         bands.append((slice(start, start + len(at)), slice(first, stop), weights.astype(np.float32)))
     return bands
+
+
+def _multiply_on(
+    gpu: "torch.device", slices: np.ndarray, axes: tuple[_Bands, ...], clip: tuple[float, float] | None
+) -> np.ndarray:
+    import torch
+
+    values = torch.from_numpy(np.require(slices, slices.dtype.newbyteorder("="), ["C", "W"])).to(gpu).float()
+    values = values.clamp(*clip) if clip else values
+    for bands in axes:
+        matrix = np.zeros((bands[-1][0].stop, values.shape[-1]), np.float32)
+        for target, source, weights in bands:
+            matrix[target, source] = weights
+        values = (values @ torch.from_numpy(matrix.T).to(gpu)).movedim(-1, 0)
+    return values.contiguous().cpu().numpy()
 
 
 def _resample_oblique(volume: Volume, grid: Grid, order: int) -> Volume:

@@ -11,6 +11,8 @@ MIN_CERTAINTY = 0.5
 _EDGE_MM = 8.0
 _SMOOTHING_MM = 1.8
 """Where the network is unsure, its answer is chequered. This much blur evens that out."""
+_OUTLINE = 0.55
+"""Cut at one half, livers come out 2 to 3% too large."""
 _SEGMENT_SPACING_MM = 1.5
 
 
@@ -45,7 +47,7 @@ def liver_mask(probability: Volume, grid: Grid) -> Volume:
     holes = ndimage.binary_fill_holes(piece.data) & ~piece.data
     values = np.where(holes, 1, values * ndimage.maximum_filter(piece.data, 3))
     fine = resample(piece.with_data(values), grid.crop(grid.box_covering(piece.grid)), antialias=False)
-    return fine.with_data((fine.data > 0.5).view(np.uint8))
+    return fine.with_data((fine.data > _OUTLINE).view(np.uint8))
 
 
 def couinaud_segments(parts: list[Volume], liver: Volume) -> Volume:

@@ -48,6 +48,8 @@ class Predictor:
         method.eval().fuse()
         self.method = method.to(device, dtype)
         self.spec, self.device, self.dtype = spec, device, dtype
+        self.gpu = device if device.type == "cuda" else None
+        """Where volumes on their way to and from the network are resampled, if not on the CPU."""
 
     def __call__(
         self, image: Volume, wanted: Volume | None = None, tile_voxels: int = TILE_VOXELS

@@ -1,9 +1,14 @@
 """The image that a network sees, made the same way for training and for use."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from hepatree.geometry import Grid, Volume, resample, resample_labels, share_in
 from hepatree.models.spec import ModelSpec, Preprocessing
+
+if TYPE_CHECKING:
+    import torch
 
 _LEAST_HEIGHT_MM = 60.0
 """A liver model sees nothing in a thinner slab, so its end slices are repeated."""
@@ -15,7 +20,9 @@ def liver_median_hu(ct: Volume, liver: Volume) -> float:
     return float(np.median(inside))
 
 
-def prepare(ct: Volume, spec: ModelSpec, liver: Volume | None = None) -> Volume:
+def prepare(
+    ct: Volume, spec: ModelSpec, liver: Volume | None = None, gpu: "torch.device | None" = None
+) -> Volume:
     """The whole scan for a liver model; the box round `liver` for a vessel model."""
     settings = spec.preprocessing
     low, high = ct.grid.bounds_mm
@@ -32,7 +39,9 @@ def prepare(ct: Volume, spec: ModelSpec, liver: Volume | None = None) -> Volume:
         low[2], high[2] = low[2] - short_mm / 2, high[2] + short_mm / 2
     assert zero_hu != "liver"
     window = (zero_hu + settings.range_hu[0], zero_hu + settings.range_hu[1])
-    image = resample(ct, Grid.upright(low, high, _spacing_mm(settings, high - low, ct.grid)), clip=window)
+    image = resample(
+        ct, Grid.upright(low, high, _spacing_mm(settings, high - low, ct.grid)), clip=window, gpu=gpu
+    )
     np.subtract(image.data, zero_hu, out=image.data)
     np.divide(image.data, settings.scale_hu, out=image.data)
     if settings.standardise:

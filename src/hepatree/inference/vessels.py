@@ -10,6 +10,8 @@ from hepatree.inference.prepare import prepare
 from hepatree.models.spec import CleanUp
 
 if TYPE_CHECKING:
+    import torch
+
     from hepatree.inference.predictor import Predictor
 
 MARGIN_MM = 3.0
@@ -33,17 +35,17 @@ class Vessels(NamedTuple):
 def find_vessels(predictor: "Predictor", ct: Volume, liver: Volume) -> Vessels:
     """On the grid of `liver`, which may be cropped."""
     spec = predictor.spec
-    image, depth = prepare(ct, spec, liver), depth_in_region(liver)
+    image, depth = prepare(ct, spec, liver, predictor.gpu), depth_in_region(liver)
     wanted = None
     if spec.architecture.windows and spec.clean_up.region != "box":
         wanted = image.with_data(resample(depth, image.grid).data > -MARGIN_MM)
     found = predictor(image, wanted)
-    fine = resample(depth, liver.grid)
+    fine = resample(depth, liver.grid, gpu=predictor.gpu)
     uncertainty = None
     if found.variance:
         variance = resample(found.variance, liver.grid, antialias=False).data
         uncertainty = liver.with_data(variance * _region(liver, fine, spec.clean_up))
-    return Vessels(vessel_mask(found.mask, liver, fine, spec.clean_up), uncertainty, depth)
+    return Vessels(vessel_mask(found.mask, liver, fine, spec.clean_up, predictor.gpu), uncertainty, depth)
 
 
 def depth_in_region(liver: Volume) -> Volume:
@@ -59,16 +61,17 @@ def depth_in_region(liver: Volume) -> Volume:
     return Volume(depth.astype(np.float32), grid)
 
 
-def vessel_mask(probability: Volume, liver: Volume, depth: Volume, rules: CleanUp) -> Volume:
+def vessel_mask(
+    probability: Volume, liver: Volume, depth: Volume, rules: CleanUp, gpu: "torch.device | None" = None
+) -> Volume:
     """Vessels on the grid of `liver` and `depth`.
 
     By default the liver mask bounds them loosely, so that a tight mask clips nothing. A piece then stays only
     if enough of it lies in the liver itself, and not just under its surface. That removes specks and
     neighbours.
     """
-    found = (
-        resample(smooth(probability, rules.smoothing_mm), liver.grid, antialias=False).data > rules.threshold
-    )
+    smoothed = smooth(probability, rules.smoothing_mm)
+    found = resample(smoothed, liver.grid, antialias=False, gpu=gpu).data > rules.threshold
     found &= _region(liver, depth, rules)
     touching = ndimage.generate_binary_structure(3, 1 if rules.connectivity == 6 else 3)
     pieces, count = ndimage.label(found.T, touching)

@@ -62,7 +62,11 @@ def _read_hu(slices: Sequence[Slice]) -> Iterator[np.ndarray]:
         with reading(image.name):
             # GDCM ends the process on some damaged JPEG-LS.
             plugin = "pyjpegls" if dataset.file_meta.TransferSyntaxUID in JPEGLSTransferSyntaxes else ""
-            hu = pixel_array(dataset, index=image.frame, decoding_plugin=plugin).reshape(image.size).astype(np.float32)
+            hu = (
+                pixel_array(dataset, index=image.frame, decoding_plugin=plugin)
+                .reshape(image.size)
+                .astype(np.float32)
+            )
             hu *= image.rescale[0]
             hu += image.rescale[1]
         yield hu

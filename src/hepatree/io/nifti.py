@@ -30,7 +30,7 @@ def stem(path: Path) -> str:
 
 
 def read_nifti(path: Path) -> tuple[Volume, nib.Nifti1Header]:
-    with reading(path), ImageOpener(path) as file:
+    with reading(path), ImageOpener(str(path)) as file:
         kind = type(nib.load(path))
         if not issubclass(kind, nib.Nifti1Image):
             raise InputError(f"{path} holds no NIfTI volume.")

@@ -1,6 +1,6 @@
 """Putting a phantom together: a host, veins, lesions and a scan of them."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -51,12 +51,12 @@ class Look:
     def random(cls, seed: int) -> "Look":
         """Anything from a crisp scan to a poor one."""
         rng = np.random.default_rng([seed, 1])
-        contrast_hu = rng.uniform(28, 115)
+        contrast_hu = np.exp(rng.uniform(np.log(36), np.log(130)))
         return cls(
             pixel_mm=1.0,
             slice_mm=float(rng.choice([1, 1, 1.25, 1.5, 2, 2.5, 3, 3, 4, 5])),
             contrast_hu=round(contrast_hu),
-            noise_hu=round(rng.uniform(4, min(24, 0.45 * contrast_hu))),
+            noise_hu=round(rng.uniform(4, min(26, 0.45 * contrast_hu))),
             lesions=int(rng.integers(1, 12)) if rng.random() < 0.7 else 0,
         )
 
@@ -128,14 +128,18 @@ def _paint_parenchyma(
         liver_hu = rng.uniform(10, 60)
 
     # The host's own portal trunk and vena cava would be vessels without a label.
-    cava = layout.confluence - [0, 0, 45]
-    for centre, radii in ((layout.hilum + np.array([4, -4, -4]), (38, 32, 40)), (cava, (24, 24, 95))):
+    cava = layout.in_cava(layout.confluence[2] - 35)
+    # The vena cava may lie in fat, or be sunk in tissue that looks like liver.
+    round_cava_hu = liver_hu - rng.uniform(0, 15) if rng.random() < 0.6 else None
+    for centre, radii, level_hu in (
+        (layout.hilum + np.array([4, -4, -4]), (38, 32, 40), None),
+        (cava, (26, 24, 95), round_cava_hu),
+    ):
         box = box_round(grid, centre, radii)
         part = grid.crop(box)
         tissue = np.clip(rng.uniform(-70, 10) + 35 * random_field(part, 7, rng), -110, 60)
-        paint(
-            hu[box], coverage(ellipsoid(axes_mm(part), centre, radii, 4) - 2, 4), np.minimum(tissue, hu[box])
-        )
+        share = coverage(ellipsoid(axes_mm(part), centre, radii, 4) - 2, 4)
+        paint(hu[box], share, np.minimum(tissue if level_hu is None else level_hu, hu[box]))
 
     # Perfusion and fat vary from lobe to lobe, both gradually and at the borders of territories.
     tissue = rng.uniform(2, 13) * random_field(grid, rng.uniform(20, 70), rng) + liver_hu
@@ -150,13 +154,14 @@ def _paint_veins(
     body: Volume, veins: Veins, tissue: np.ndarray, contrast_hu: float, rng: np.random.Generator
 ) -> None:
     edge_mm = body.grid.spacing_mm[0]
-    unevenness = 1 + 0.12 * random_field(body.grid, 20, rng)
+    unevenness = random_field(body.grid, 20, rng)
 
-    def draw(trees: list[Tree], contrast: float) -> None:
+    def draw(trees: list[Tree], contrast: float, mixing_hu: float = 0) -> None:
         depth = tube_depth(trees, body.grid).T
         near = depth > -edge_mm / 2
         values = body.data.T[near]
-        paint(values, coverage(depth[near], edge_mm), tissue.T[near] + contrast * unevenness.T[near])
+        blood = tissue.T[near] + contrast + (0.12 * contrast + mixing_hu) * unevenness.T[near]
+        paint(values, coverage(depth[near], edge_mm), blood)
         body.data.T[near] = values
 
     # Bile ducts and periportal fat run beside the larger portal branches, darker than the liver.
@@ -169,7 +174,11 @@ def _paint_veins(
             [Tree(large.points_mm + shift, large.parents, radii)],
             -rng.uniform(0.3, 1) * max(tissue.mean(), 40),
         )
-    hepatic_hu = contrast_hu * rng.uniform(0.5, 1.2)
+    hepatic_hu = contrast_hu * rng.uniform(0.45, 1.2)
+    # Blood from the legs has less contrast agent, and mixes unevenly: the vena cava may be no brighter.
+    cava_hu = rng.uniform(-12, 1.05 * hepatic_hu) if rng.random() < 0.7 else hepatic_hu
+    if rng.random() < 0.4:  # Its wall, and a film of fat.
+        draw([replace(veins.cava, radii_mm=veins.cava.radii_mm + 1)], -rng.uniform(5, 35))
+    draw([veins.cava], cava_hu, rng.uniform(0, 12))
     draw(list(veins.hepatic), hepatic_hu)
-    draw([veins.cava], max(hepatic_hu * rng.uniform(0.6, 1.05), min(contrast_hu, 25)))
     draw([veins.portal], contrast_hu)

@@ -11,6 +11,8 @@ from hepatree.io.cases import Case
 
 SPACING_MM = 2.5
 _MIN_HOST_ML = 300
+_SOFT_TISSUE_HU = 65
+_CAVA_HEIGHTS_MM = np.arange(36.0, -170, -3)
 
 # Centres of segments 1 to 8 in standard deviations of the liver's voxels along L, P and S.
 # They are means over the LiTS scans with Couinaud labels, and serve hosts that have no labels.
@@ -31,9 +33,15 @@ class Layout:
     """Where the portal vein divides."""
     confluence: np.ndarray
     """Where the hepatic veins enter the vena cava."""
+    cava_course: np.ndarray
+    """Points of the vena cava from the heart down, counted from the confluence."""
 
     def between(self, *segments: int) -> np.ndarray:
         return np.mean([self.centres[segment] for segment in segments], axis=0)
+
+    def in_cava(self, height_mm: float) -> np.ndarray:
+        course = self.confluence + self.cava_course
+        return course[np.abs(course[:, 2] - height_mm).argmin()]
 
 
 def values_at(volume: Volume, points_mm: np.ndarray) -> np.ndarray:
@@ -65,11 +73,28 @@ def lay_out(host: Case, rng: np.random.Generator) -> Layout:
     caudate = centres[1]
     behind = points[np.linalg.norm((points - caudate - [-8, 10, 0]) / [12, 20, 15], axis=1) < 1, 1]
     groove = np.percentile(behind, 90) if len(behind) else caudate[1] + 10
-    confluence = np.array([caudate[0] - 8, groove, min(caudate[2] + 38, high[2] - 15)])
+    solid = Volume(liver | (resample(host.ct, grid).data > _SOFT_TISSUE_HU), grid)
+    cava = _cava_course(solid, np.array([caudate[0], groove, min(caudate[2] + 34, high[2] - 15)]))
+    confluence = cava[np.abs(_CAVA_HEIGHTS_MM).argmin()]
     return Layout(
         segments=Volume(labels[tuple(nearest)], grid),
         depth_mm=Volume(ndimage.distance_transform_edt(liver, SPACING_MM), grid),
         centres=centres,
         hilum=caudate + np.array([-20, -22, -16]) + rng.normal(0, 3, 3),
-        confluence=confluence + rng.normal(0, 1.5, 3),
+        confluence=confluence + rng.normal(0, 2, 3),
+        cava_course=cava - confluence,
     )
+
+
+def _cava_course(solid: Volume, top_mm: np.ndarray) -> np.ndarray:
+    """It lies as far back as the soft tissue reaches, and so bends forwards as it nears the heart."""
+    within = _CAVA_HEIGHTS_MM.clip(-90, 15)
+    course = top_mm + np.stack([2 + 0.08 * within, 0 * within, _CAVA_HEIGHTS_MM], axis=1)
+    forwards = np.arange(-2, 34, 1.5)
+    angles = np.arange(12) * np.pi / 6
+    wall = 10 * np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=1)
+    filled = values_at(solid, course[:, None, None] - forwards[:, None, None] * [0, 1, 0] + wall).mean(axis=2)
+    best = forwards[(filled.clip(max=0.85) - 0.004 * forwards).argmax(axis=1)]
+    beside_liver = (within > -75) & (within < 8)
+    course[:, 1] -= np.polyval(np.polyfit(within[beside_liver], best[beside_liver], 2), within.clip(-70))
+    return course

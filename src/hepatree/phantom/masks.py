@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 from hepatree.geometry import Grid, Volume, resample, smooth
 from hepatree.io.cases import Case
@@ -14,7 +15,7 @@ from hepatree.phantom.tree import Tree
 from hepatree.phantom.tubes import tube_depth
 from hepatree.phantom.veins import grow_veins
 
-_SPACING_MM = 1.5
+_SPACING_MM = 1.2
 
 
 def make_vein_masks(seed: int, host: Case | None = None) -> tuple[str, Volume, Volume]:
@@ -32,7 +33,7 @@ def make_vein_masks(seed: int, host: Case | None = None) -> tuple[str, Volume, V
     veins = grow_veins(layout, np.zeros(layout.depth_mm.grid.shape, bool), rng)
     low, high = host.liver.trim().grid.bounds_mm
     grid = Grid.upright(low - 15, high + 15, _SPACING_MM)
-    least_mm, swelling_mm = rng.uniform(0.9, 1.7), rng.uniform(-0.1, 0.8)
+    least_mm, swelling_mm = rng.uniform(0.9, 1.7), rng.uniform(-0.1, 0.9)
 
     def depth(trees: list[Tree]) -> np.ndarray:
         factor, least = rng.uniform(0.8, 1.25), least_mm * rng.uniform(0.85, 1.2)
@@ -43,10 +44,16 @@ def make_vein_masks(seed: int, host: Case | None = None) -> tuple[str, Volume, V
 
     portal, hepatic = depth([veins.portal]), depth(list(veins.hepatic))
     # The vena cava is often faint, and found in part or not at all.
-    cava_found = random_field(grid, 35, rng) > rng.uniform(-2, 2)
+    cava_found = random_field(grid, 35, rng) > rng.uniform(-3, 1.5)
     hepatic = np.where(cava_found, np.maximum(hepatic, depth([veins.cava])), hepatic)
     # Masks break where vessels are thin, and end somewhere near the liver's surface.
     found = np.maximum(portal, hepatic) > (random_field(grid, 8, rng) - rng.uniform(0.8, 2.5)).clip(0) * 2.5
+    if rng.random() < 0.6:  # Thick slices fuse vessels that lie one above the other.
+        size = round(rng.uniform(2, 5) / _SPACING_MM) | 1
+        found = ndimage.grey_closing(found.view(np.uint8).T, (size, 1, 1)).T != 0
+        portal, hepatic = (
+            ndimage.maximum_filter1d(each.T, size, 0).T + 8 * each.clip(0) for each in (portal, hepatic)
+        )
     inner = grid.crop(grid.box_covering(host.liver.grid))
     liver = resample(host.liver, inner).uncrop(grid)
     nearness = resample(smooth(resample(liver, grid.coarsen(3)), 9), grid).data

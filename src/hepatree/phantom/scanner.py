@@ -20,6 +20,9 @@ def scan(body: Volume, grid: Grid, noise_hu: float, rng: np.random.Generator) ->
     grain_mm = rng.uniform(0.3, 0.9)
     sigma = np.array([rng.uniform(0, 0.7), grain_mm, grain_mm]) / grid.spacing_mm[::-1]
     noise = ndimage.gaussian_filter(rng.standard_normal(grid.shape[::-1], np.float32), sigma, truncate=2.5)
+    # The ramp filter leaves little of the lowest frequencies.
+    loss, broad = rng.uniform(0.1, 0.85), rng.uniform(1.2, 2) / grid.spacing_mm[0]
+    noise -= loss * ndimage.gaussian_filter(noise, (0, broad, broad), truncate=2.5)
     streak = np.zeros((1, 7, 7), np.float32)
     angle, steps = rng.normal(0, 0.8), np.arange(-3, 4)
     rows, columns = (np.rint(3 + steps * f(angle)).astype(int) for f in (np.sin, np.cos))
@@ -28,6 +31,10 @@ def scan(body: Volume, grid: Grid, noise_hu: float, rng: np.random.Generator) ->
     noise = ndimage.convolve(noise, streak).T
     noise += 0.5 * rng.random() ** 2 * noise.std() * _long_streaks(grid, angle, rng)
     hu += noise * (noise_hu / noise.std())
+    if rng.random() < 0.35:  # Metal, arms and ribs shade a few slices, in broad bands.
+        slices = (rng.standard_normal(grid.shape[2] + 8) > 1.5).astype(np.float32)
+        slices = ndimage.maximum_filter1d(slices, max(round(4 / grid.spacing_mm[2]), 1))[: grid.shape[2]]
+        hu += rng.uniform(4, 16) * slices * random_field(grid, rng.uniform(15, 40), rng)
     return Volume(np.rint(np.clip(hu, -1024, 3071)).astype(np.int16), grid)
 
 

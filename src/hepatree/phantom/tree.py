@@ -1,12 +1,16 @@
 """A vessel tree as centreline points, and how one grows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
 
 STEP_MM = 3.0
 _TRIES = 6
+_WALLS_MM = 1.0
+"""Between two lumens that touch."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Growth:
             self.points[start]
             + t * chord
             + 0.06 * np.sin(np.pi * t) * bow
-            + 0.025 * np.sin(2 * np.pi * t) * wave
+            + 0.012 * np.sin(2 * np.pi * t) * wave
         )
         first = len(self.points)
         self.points = np.vstack([self.points, points])
@@ -62,7 +66,7 @@ class Growth:
 
         Charging for the path from the root makes twigs leave at an acute angle, as real ones do.
         """
-        path_cost = np.cos(np.radians(self.rng.uniform(50, 70)))
+        path_cost = np.cos(np.radians(self.rng.uniform(32, 60)))
         for end, segment in zip(ends_mm, segments.tolist(), strict=True):
             allowed = np.flatnonzero(self.serves & (1 << segment))
             distances = np.linalg.norm(self.points[allowed] - end, axis=1)
@@ -93,3 +97,37 @@ class Growth:
         for point in range(1, len(radii)):  # Calibre falls over a few millimetres, not in a step.
             radii[point] += 0.3 * min(radii[self.parents[point]] - radii[point], 0.8 * radii[point])
         return Tree(points, self.parents, np.minimum(radii, root_radius_mm))
+
+
+def pushed_apart(trees: Sequence[Tree], obstacle: Tree) -> list[Tree]:
+    """Bend the first tree and the others round each other: they may touch, but no two share blood.
+
+    The first also gives way to the obstacle. The thinner of two vessels moves more, and roots stay.
+    """
+    parts = [*trees, obstacle]
+    starts = np.cumsum([0, *(len(tree.parents) for tree in parts)])
+    points = np.vstack([tree.points_mm for tree in parts])
+    radii = np.concatenate([tree.radii_mm for tree in parts])
+    parents = np.concatenate([tree.parents.clip(0) + at for tree, at in zip(parts, starts, strict=False)])
+    links = sparse.csr_array((radii, (np.arange(len(points)), parents)), (len(points),) * 2)
+    links += links.T
+    mean_of_neighbours = sparse.diags_array(1 / links.sum(axis=1)) @ links
+    is_free = (parents != np.arange(len(points))) & (np.arange(len(points)) < starts[-2])
+    for _ in range(30):
+        first = np.arange(starts[1]).repeat(6)
+        second = KDTree(points[starts[1] :]).query(points[: starts[1]], 6)[1].ravel() + starts[1]
+        apart = points[first] - points[second]
+        distance = np.linalg.norm(apart, axis=1) + 1e-6
+        push = apart * ((radii[first] + radii[second] + _WALLS_MM) / distance - 1).clip(0)[:, None]
+        share = (radii[second] / (radii[first] + radii[second]))[:, None]
+        moves = np.zeros_like(points)
+        np.add.at(moves, first, share * push)
+        np.add.at(moves, second, (share - 1) * push)
+        moves /= np.maximum(np.linalg.norm(moves, axis=1, keepdims=True) / 2.5, 1)
+        for _ in range(4):  # A vessel bends over some length.
+            moves = (moves + mean_of_neighbours @ moves) / 2
+        points += moves * is_free[:, None]
+    return [
+        replace(tree, points_mm=moved)
+        for tree, moved in zip(trees, np.split(points, starts[1:]), strict=False)
+    ]

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from hepatree.geometry import Volume
 from hepatree.phantom.layout import Layout, values_at
-from hepatree.phantom.tree import STEP_MM, Growth, Tree
+from hepatree.phantom.tree import Growth, Tree, pushed_apart
 
 _CAPSULE_MM = 3.0
 
@@ -32,7 +32,7 @@ def grow_veins(layout: Layout, tumours: np.ndarray, rng: np.random.Generator) ->
     hepatic = _hepatic_trunks(layout, rng)
     portal = _portal_trunks(layout, rng)
 
-    # Each tree keeps clear of the other, so that they interlace, though they may still touch.
+    # Each tree's twigs keep clear of the other tree, so that the two interlace.
     ends, segments, is_open = _targets(layout, free, hepatic, count, rng)
     portal.sprout(ends, segments, lambda points: values_at(is_open, points))
     portal_tree = portal.finish(rng.uniform(5.5, 8.5), exponent)
@@ -48,7 +48,9 @@ def grow_veins(layout: Layout, tumours: np.ndarray, rng: np.random.Generator) ->
         own = reach.argmin(axis=0) == i
         vein.sprout(ends[own], segments[own], lambda points: values_at(is_open, points))
         trees.append(vein.finish(whole_radius * max(own.mean(), 0.01) ** (1 / exponent), exponent))
-    return Veins(portal_tree, tuple(trees), _cava(layout, rng))
+    cava = _cava(layout, rng)
+    portal_tree, *trees = pushed_apart([portal_tree, *trees], cava)
+    return Veins(portal_tree, tuple(trees), cava)
 
 
 def _portal_trunks(layout: Layout, rng: np.random.Generator) -> Growth:
@@ -86,21 +88,21 @@ def _hepatic_trunks(layout: Layout, rng: np.random.Generator) -> list[Growth]:
     )
     veins = []
     for drained, upper, lower in courses:
-        vein = Growth(layout.confluence + np.array([0, 0, rng.uniform(-5, 5)]), rng)
+        vein = Growth(layout.in_cava(layout.confluence[2] + rng.uniform(-8, 3)), rng)
         middle = vein.extend(0, 0.75 * upper + 0.25 * layout.confluence + rng.normal(0, 3, 3), drained)
         vein.serves[1:5] = 0  # Nothing joins inside the vena cava.
         vein.extend(middle, lower + rng.normal(0, 3, 3), drained)
         veins.append(vein)
-    caudate = Growth(np.r_[layout.confluence[:2], layout.centres[1][2] + 5], rng)
+    caudate = Growth(layout.in_cava(layout.centres[1][2] + 5), rng)
     caudate.extend(0, layout.centres[1] + np.array([6, -4, -4]), [1])
     return [*veins, caudate]
 
 
 def _cava(layout: Layout, rng: np.random.Generator) -> Tree:
-    heights = np.arange(36, -170, -STEP_MM)
-    lean = np.minimum(heights + 30, 0)[:, None] * np.r_[rng.normal(0, 0.04, 2), 0]
-    points = layout.confluence + heights[:, None] * [0, 0, 1] + lean
-    return Tree(points, np.arange(len(points)) - 1, np.full(len(points), rng.uniform(8, 13)))
+    course = layout.cava_course
+    lean = np.minimum(course[:, 2:] + 30, 0) * np.r_[rng.normal(0, 0.04, 2), 0]
+    radii = np.full(len(course), rng.uniform(8, 13.5))
+    return Tree(layout.confluence + course + lean, np.arange(len(course)) - 1, radii)
 
 
 def _targets(

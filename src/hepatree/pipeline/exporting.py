@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from hepatree.anatomy.couinaud import OPERATIONS
 from hepatree.anatomy.graph import Branch, Graph
+from hepatree.errors import reading
 from hepatree.export import labels, mesh, structures, tree
 from hepatree.geometry import Volume
 from hepatree.inference.prepare import liver_median_hu
@@ -45,7 +46,8 @@ def _dicom(analysis: "Analysis", kind: str) -> bytes:
     present = {structure: mask for structure, mask in named.items() if mask and mask.data.any()}
     is_automatic = bool(origin.summary and origin.summary.liver_source == "model" and not origin.is_edited)
     write = segmentation if kind == "dicom-seg" else structure_set
-    return write(present, SourceSlices(origin.scan.series), is_automatic)
+    with reading(f"the headers of series {origin.scan.series.id} for the export {kind}"):
+        return write(present, SourceSlices(origin.scan.series), is_automatic)
 
 
 def _report(analysis: "Analysis") -> bytes:

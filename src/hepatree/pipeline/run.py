@@ -81,7 +81,7 @@ def segment_with(
     ct, find_liver, vessel_network = scan.ct, networks["liver"], networks["vessels"]
 
     with timed("liver"):
-        organ = find_liver(prepare(ct, find_liver.spec))
+        organ = find_liver(prepare(ct, find_liver.spec, gpu=find_liver.gpu))
         # Everything from here to the result works on the liver's box alone.
         boxed = (given or liver_mask(organ.mask, ct.grid)).trim(HILUM_MM / 2)
         liver_hu = liver_median_hu(ct, boxed)
