@@ -109,7 +109,9 @@ def working_range(data: Path) -> None:
             each = score(result.vessels, phantom.case.vessels, phantom.case.liver)
             scores.append([100 * each.dice, 100 * each.cldice, result.summary.vein_contrast_hu])
             branches += _branches(phantom, result.vessels)
-            codes += [f.code for f in result.summary.findings if not f.code.startswith("liver")]
+            codes += [
+                f.code for f in result.summary.findings if f.code in ("thick_slices", "weak_vein_contrast")
+            ]
         diameters, is_found = np.transpose(branches)
         classes = np.digitize(diameters, _DIAMETERS_MM[1:])
         dice, cldice, contrast = np.mean(scores, axis=0)

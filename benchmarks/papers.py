@@ -47,7 +47,7 @@ def bundled(data: Path) -> None:
 
 
 def steps(data: Path) -> None:
-    """On three cases only: 100 steps take minutes each."""
+    """On one case only: 100 steps take minutes."""
     heading(
         "GATSegDiff's default against 100 steps",
         "Case",
@@ -58,10 +58,9 @@ def steps(data: Path) -> None:
     )
     rows = []
     for name, case in development_cases(data):
-        if name in ("01", "12", "15"):
+        if name == "12":
             rows.append(np.r_[_scores(case, "gatsegdiff"), _scores(case, "gatsegdiff", steps=100)])
             row(name, *rows[-1])
-    totals(rows)
     print()
     mean, sampling = np.mean(rows, axis=0), open_model("gatsegdiff").info.spec.sampling
     target("<= 10 passes a slice", sampling.steps * sampling.samples <= 10)

@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the writers of 
 import accuracy
 import anatomy
 import corruption
-import cuda
+import gpu
 import interruption
 import limits
 import papers
@@ -41,7 +41,7 @@ PARTS = {
     "interruption": interruption.interrupted,
     "exports": speed.exports,
     "sizes": speed.sizes,
-    "cuda": cuda.times,
+    "gpu": gpu.times,
     "speed": speed.commands,
 }
 

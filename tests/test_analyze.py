@@ -30,7 +30,7 @@ def test_segment_tells_the_veins_apart(phantom, result):
         found = result.veins.data[
             (phantom.vein_labels.data == label) & (result.vessels.data & phantom.case.liver.data > 0)
         ]
-        assert np.mean(found == label) > 0.8
+        assert np.mean(found == label) > 0.9
     assert sum(result.summary.veins_ml.values()) == pytest.approx(result.summary.vessels_ml, abs=0.2)
 
 
@@ -43,7 +43,7 @@ def test_the_tree_overrules_a_local_mistake_and_a_loose_doubtful_piece_stays_und
     x = world_points(portal.grid)[..., 0]
     belief = np.where(portal.data, 0.98, 0.02)
     belief[(x > 25) & (x < 33)] = 0.04
-    belief[loose.data > 0] = 0.6
+    belief[loose.data > 0] = 0.4
     veins = split_veins(
         portal.with_data(portal.data | hepatic.data | loose.data), portal.with_data(belief), None
     ).data

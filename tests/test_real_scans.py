@@ -39,9 +39,11 @@ def test_a_real_series_of_two_phases(real_data):
     ]
 
 
-def test_a_low_contrast_scan_runs_with_a_finding(real_data):
+def test_a_low_contrast_scan_runs_and_its_spine_is_no_aorta(real_data):
     summary = hepatree.segment(real_data / "lits" / "09" / "ct.nii.gz").summary
-    assert [finding.code for finding in summary.findings] == ["weak_vein_contrast"]
+    assert summary.enhancement.phase == "venous"
+    assert summary.enhancement.aorta_hu == pytest.approx(112, abs=8)
+    assert summary.vessels_in_liver_ml > 25
 
 
 @pytest.mark.parametrize("part", ["chest", "pelvis"])

@@ -30,6 +30,8 @@ class Contrast(NamedTuple):
 
     def of_veins(self, vessels: Volume) -> float:
         """That of the larger veins' middles: thin ones and walls are dimmed by their surroundings."""
+        if not vessels.data.any():
+            return 0.0
         places = np.unravel_index(np.flatnonzero(vessels.data.T), vessels.grid.shape[::-1])
         some = np.transpose(places[::-1])[:: len(places[0]) // 3000 + 1]
         return float(np.percentile(self.at(vessels.grid.index_to_world(some)), 75))

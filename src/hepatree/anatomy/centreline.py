@@ -15,7 +15,7 @@ from hepatree.anatomy.lumen import Lumen, groups
 from hepatree.anatomy.sections import cross_sections
 
 STEP_MM = 1.0
-_COVER, _COVER_MM = 1.2, 1.4
+_COVER, _COVER_MM = 1.3, 1.5
 """A centreline covers what lies within this many radii, plus this much. What it covers is no branch."""
 _WALL = 0.35
 """A twig that ends within this share of a voxel of its parent's wall is a step in that wall."""

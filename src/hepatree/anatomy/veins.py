@@ -14,6 +14,8 @@ from hepatree.anatomy.lumen import Lumen
 from hepatree.geometry import Volume, sample
 from hepatree.io.masks import HEPATIC, PORTAL, UNDETERMINED
 
+_PORTAL_ODDS = 3.5
+"""The model learns from more hepatic than portal voxels, and so leans that way when in doubt."""
 _SURE = 0.9
 _WIDENING, _RETURNING = 15.0, 3.0
 """Widening by a factor of e, and a millimetre back, cost this many millimetres that the model rules out."""
@@ -23,7 +25,7 @@ _FRESH_START = 35.0
 """What it costs to begin apart from the root, at a node of which the model is sure."""
 _ROOT_MM3 = 500.0
 """That cost falls to nothing for a sure stretch this large: masks often lack the trunk that joins them."""
-_TIE = 0.5
+_TIE = 0.3
 
 
 def split_veins(
@@ -32,7 +34,8 @@ def split_veins(
     """The vessel mask, which must not be empty, as 1 portal, 2 hepatic and 3 undetermined."""
     lumen = Lumen.of(vessels, depth)
     pairs = np.vstack([lumen.pairs, find_bridges(lumen, contrast)]) if contrast else lumen.pairs
-    belief = sample(portal_probability, lumen.points_mm).astype(float).round(3)
+    chance = sample(portal_probability, lumen.points_mm).astype(float)
+    belief = (_PORTAL_ODDS * chance / (_PORTAL_ODDS * chance + 1 - chance)).round(3)
     portal, hepatic = (
         _cost_from_root(lumen, pairs, belief, PORTAL),
         _cost_from_root(lumen, pairs, 1 - belief, HEPATIC),

@@ -1,7 +1,8 @@
 """Running cases on a Dask cluster whose workers see the same files."""
 
+import uuid
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 from hepatree.cohort.case import Outcome, Settings, failure, run_case
@@ -22,7 +23,8 @@ def on_cluster(cases: list[Case], output: Path, settings: Settings, scheduler: s
     except (OSError, ValueError) as error:
         raise HepatreeError(f"No Dask scheduler answers at {scheduler}: {error}") from error
     with client:
-        waiting = {client.submit(_on_worker, case, output, settings, pure=False): case for case in cases}
+        run = uuid.uuid4()
+        waiting = {client.submit(_on_worker, case, output, settings, run, pure=False): case for case in cases}
         for future in as_completed(list(waiting), loop=client.loop):
             try:
                 yield future.result()
@@ -31,11 +33,11 @@ def on_cluster(cases: list[Case], output: Path, settings: Settings, scheduler: s
             future.release()  # Else the loss of its worker would have it done again.
 
 
-def _on_worker(case: Case, output: Path, settings: Settings) -> Outcome:
-    return run_case(case, output, _first_copy(settings))
+def _on_worker(case: Case, output: Path, settings: Settings, run: uuid.UUID) -> Outcome:
+    return run_case(case, output, _first_copy(settings, run))
 
 
-@cache
-def _first_copy(settings: Settings) -> Settings:
-    """Each task brings a copy of the settings; the first keeps the networks for the others."""
+@lru_cache(1)
+def _first_copy(settings: Settings, run: uuid.UUID) -> Settings:
+    """Each task brings a copy of the settings; the first keeps the networks for the others of its run."""
     return settings

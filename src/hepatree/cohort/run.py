@@ -10,6 +10,7 @@ from hepatree.anatomy.graph import VEINS
 from hepatree.cohort.case import Outcome, Settings, run_case
 from hepatree.cohort.cases import TABLE, Case, list_cases
 from hepatree.cohort.cluster import on_cluster
+from hepatree.inference.networks import Networks
 from hepatree.io.atomic import check_writable, write_bytes
 from hepatree.io.tables import to_csv
 from hepatree.pipeline.exports import parse_exports
@@ -58,6 +59,7 @@ def batch(
         for name in (model, liver_model, vein_model)
     ]
     settings = Settings(models[0], models[1], models[2], str(device), str(precision), export, overwrite)
+    Networks(model, liver_model, vein_model)  # A bad model is one error, not one for each case.
     table = folder / TABLE
     check_writable(folder, [TABLE], overwrite or _is_ours(table))
 

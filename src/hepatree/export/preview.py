@@ -9,7 +9,7 @@ from hepatree.export.overlays import AXIAL, CORONAL, SEGMENT_PALETTE, VEIN_PALET
 from hepatree.geometry import Grid, Volume, resample_labels, share_in
 
 _PANEL = 440
-_FOOTER = 44
+_FOOTER = 60
 
 
 def draw_preview(ct: Volume, segments: Volume, veins: Volume, liver_hu: float, caption: str) -> Image.Image:

@@ -1,10 +1,11 @@
 """Any supported input, as a checked volume of Hounsfield units."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import nibabel as nib
 import numpy as np
@@ -32,7 +33,7 @@ class Scan:
     """Why it is this series."""
 
 
-def is_dicom(source: Source) -> bool:
+def is_dicom(source: Source) -> TypeGuard[str | os.PathLike[str]]:
     """By its name alone."""
     return not isinstance(source, Volume | nib.Nifti1Image) and not is_volume_file(Path(source))
 
@@ -79,7 +80,7 @@ def _padding_as_air(ct: Volume) -> Volume:
     """Outside the field of view some files hold a very high value, or no number."""
     corners = ct.data[tuple(slice(None, None, max(n - 1, 1)) for n in ct.grid.shape)].ravel()
     odd = corners[~(corners < _NO_AIR_HU)]
-    if not len(odd) or len(np.unique(odd)) > 1 or ct.data.dtype.kind == "u":
+    if len(odd) < 4 or len(np.unique(odd)) > 1 or ct.data.dtype.kind == "u":
         return ct
     data = ct.data.copy(order="K")
     for plane in data.T:

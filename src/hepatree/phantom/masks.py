@@ -51,6 +51,7 @@ def make_vein_masks(seed: int, host: Case | None = None) -> tuple[str, Volume, V
     if rng.random() < 0.6:  # Thick slices fuse vessels that lie one above the other.
         size = round(rng.uniform(2, 5) / _SPACING_MM) | 1
         found = ndimage.grey_closing(found.view(np.uint8).T, (size, 1, 1)).T != 0
+        # What fills a gap goes to the nearer vessel, and a vessel keeps its own voxels.
         portal, hepatic = (
             ndimage.maximum_filter1d(each.T, size, 0).T + 8 * each.clip(0) for each in (portal, hepatic)
         )

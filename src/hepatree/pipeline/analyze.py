@@ -4,45 +4,30 @@ import os
 from collections.abc import Callable
 from functools import partial, reduce
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
 from hepatree.anatomy.bridges import Contrast
-from hepatree.anatomy.graph import Graph, fingerprint, trace_veins
-from hepatree.errors import InputError, reading
-from hepatree.geometry import Grid, Volume, bounding_box, resample
+from hepatree.anatomy.graph import Graph, trace_veins
+from hepatree.errors import InputError
+from hepatree.geometry import Volume, bounding_box, resample
 from hepatree.inference.liver import couinaud_segments
 from hepatree.inference.networks import Networks
 from hepatree.inference.prepare import liver_median_hu, prepare
 from hepatree.inference.vessels import depth_in_region
-from hepatree.io.cases import find_volume
-from hepatree.io.masks import HEPATIC, PORTAL, UNDETERMINED, read_labels, read_mask, read_segments
+from hepatree.io.masks import read_mask, read_segments
 from hepatree.io.scan import is_dicom
 from hepatree.io.volumes import Source, on_grid
 from hepatree.pipeline import findings
 from hepatree.pipeline.analysis import Analysis, Masks, Origin
-from hepatree.pipeline.exports import earlier_record
+from hepatree.pipeline.sources import Sources, completed, read_vessels, stored_graph, stored_summary
 from hepatree.pipeline.study import open_scan
-from hepatree.pipeline.summary import SUMMARY, Summary
 from hepatree.pipeline.veins import label_veins
 
 _MAX_VESSEL_ML = 1000
 _MAX_VESSEL_SHARE = 0.5
-
-
-class Sources(NamedTuple):
-    """Vessels come in one of three forms: `veins`, `portal` and `hepatic`, or plain `vessels`."""
-
-    liver: Source | None = None
-    veins: Source | None = None
-    portal: Source | None = None
-    hepatic: Source | None = None
-    vessels: Source | None = None
-    segments: Source | None = None
-    tumour: Source | None = None
 
 
 def analyze(
@@ -81,19 +66,19 @@ def analyze(
     """
     sources = Sources(liver, veins, portal, hepatic, vessels, segments, tumour)
     if folder is not None:
-        sources = _completed(sources, Path(folder))
-    summary = None if folder is None else _stored_summary(Path(folder))
+        sources = completed(sources, Path(folder))
+    summary = None if folder is None else stored_summary(Path(folder))
     if series is None and summary and ct is not None and is_dicom(ct):
         series = summary.scan.series
     origin = Origin(None if ct is None else open_scan(ct, series), summary, is_edited=True)
-    return analyze_masks(sources, origin, margin_mm, partial(_stored_graph, tree, folder))
+    return analyze_masks(sources, origin, margin_mm, partial(stored_graph, tree, folder))
 
 
 def analyze_masks(
     sources: Sources,
     origin: Origin,
     margin_mm: float,
-    stored_graph: Callable[[Volume], Graph | None] = lambda veins: None,
+    known_graph: Callable[[Volume], Graph | None] = lambda veins: None,
 ) -> Analysis:
     if sources.liver is None:
         raise InputError("Give the folder that segment wrote, or a liver mask with --liver.")
@@ -101,7 +86,7 @@ def analyze_masks(
     if not organ.data.any():
         raise InputError("The liver mask is empty.")
     grid = organ.grid
-    labels, is_split = _read_vessels(sources, grid)
+    labels, is_split = read_vessels(sources, grid)
     parts = None if sources.segments is None else read_segments(sources.segments, grid)
     lesions = None if sources.tumour is None else read_mask(sources.tumour, grid)
     scan = on_grid(origin.scan.ct, grid, "The scan") if origin.scan else None
@@ -123,61 +108,11 @@ def analyze_masks(
         find_liver = networks["liver"]
         parts = couinaud_segments(find_liver(prepare(scan, find_liver.spec)).parts, organ)
 
-    graph = stored_graph(labels) or trace_veins(labels, contrast, depth)
+    graph = known_graph(labels) or trace_veins(labels, contrast, depth)
     known = list(filter(None, [findings.cut_off(organ.reorder_like(grid), grid)]))
     return Analysis(
         Masks(organ, labels, parts, lesions, None if is_split else grid), graph, margin_mm, known, origin
     )
-
-
-def _stored_summary(folder: Path) -> Summary | None:
-    if not (record := earlier_record(folder / SUMMARY)):
-        return None
-    with reading(folder / SUMMARY):
-        return Summary.model_validate(record)
-
-
-def _completed(sources: Sources, folder: Path) -> Sources:
-    if not folder.is_dir():
-        raise InputError(
-            f"{folder} is not a folder. Give what segment wrote, or masks with --liver and --vessels."
-        )
-    found = {
-        name: find_volume(folder, name) for name in ("liver", "segments") if getattr(sources, name) is None
-    }
-    if all(source is None for source in (sources.veins, sources.portal, sources.hepatic, sources.vessels)):
-        veins, vessels = (find_volume(folder, name) for name in ("veins", "vessels"))
-        if veins and vessels:
-            labelled = read_mask(veins)
-            if not np.array_equal(labelled.data, read_mask(vessels, labelled.grid).data):
-                raise InputError(
-                    f"{veins} and {vessels} cover different voxels. Name the one that you corrected, "
-                    "with --veins or --vessels."
-                )
-        found |= {"veins": veins} if veins else {"vessels": vessels}
-    return sources._replace(**found)
-
-
-def _read_vessels(sources: Sources, grid: Grid) -> tuple[Volume, bool]:
-    """The labels, and whether they tell the veins apart."""
-    is_pair = sources.portal is not None or sources.hepatic is not None
-    if is_pair + (sources.veins is not None) + (sources.vessels is not None) != 1:
-        raise InputError("Give the vessels in one form: --vessels, or --veins, or --portal and --hepatic.")
-    if sources.vessels is not None:
-        return read_mask(sources.vessels, grid), False
-    if sources.veins is not None:
-        labels = read_labels(sources.veins, grid)
-        if (most := labels.data.max()) > UNDETERMINED:
-            raise InputError(
-                f"The veins hold label {most}, where 1 is portal, 2 hepatic and 3 undetermined. "
-                "Give a plain mask with --vessels."
-            )
-        return labels, True
-    data = np.zeros(grid.shape, np.uint8, order="F")
-    for source, label in ((sources.portal, PORTAL), (sources.hepatic, HEPATIC)):
-        if source is not None:
-            data |= read_mask(source, grid).data * np.uint8(label)  # What both claim is undetermined.
-    return Volume(data, grid), True
 
 
 def _check_plausible(liver: Volume, vessels: Volume, segments: Volume | None) -> None:
@@ -210,21 +145,3 @@ def _filled(segments: Volume, liver: Volume) -> Volume:
         )[1]
         labels[tuple(missing.T)] = labels[tuple(edge[nearest].T)]
     return liver.with_data(labels)
-
-
-def _stored_graph(
-    given: str | os.PathLike[str] | None, folder: str | os.PathLike[str] | None, veins: Volume
-) -> Graph | None:
-    """A folder's own tree is passed over once its veins have been changed."""
-    path = Path(given) if given is not None else Path(folder, "tree.json") if folder is not None else None
-    if path is None or (given is None and not path.exists()):
-        return None
-    with reading(path):
-        graph = Graph.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    if graph.veins_sha256 == fingerprint(veins):
-        return graph
-    if given is not None:
-        raise InputError(
-            f"{path} was traced from other veins, so its branch numbers do not hold. Export it again."
-        )
-    return None

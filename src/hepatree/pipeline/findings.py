@@ -13,7 +13,8 @@ from hepatree.pipeline.summary import Finding
 
 _LIVER_HU = (-60, 300)
 _LIVER_ML = (700, 4000)
-_WEAK_HU, _WEAK_AGAINST_NOISE = 35, 1.5
+_WEAK_HU, _WEAK_AGAINST_NOISE = 35, 2.5
+_INVISIBLE_HU, _DULL_HU = 10, 110
 _THICK_MM = 3.5
 _SURE = 0.68
 _NO_VESSELS, _FEW_VESSELS = 0.001, 0.01
@@ -46,8 +47,9 @@ def arterial(seen: Enhancement) -> Finding | None:
     )
 
 
-def weak_contrast(contrast_hu: float, noise_hu: float) -> Finding | None:
-    if contrast_hu >= max(_WEAK_HU, _WEAK_AGAINST_NOISE * noise_hu):
+def weak_contrast(contrast_hu: float, noise_hu: float, grid: Grid) -> Finding | None:
+    # The network sees pixels of 1 mm, in which the noise of finer ones partly cancels.
+    if contrast_hu >= max(_WEAK_HU, _WEAK_AGAINST_NOISE * noise_hu * min(*grid.spacing_mm, 1)):
         return None
     return Finding(
         code="weak_vein_contrast",
@@ -119,10 +121,10 @@ def uncertain(probability: Volume) -> Finding | None:
     )
 
 
-def few_vessels(vessels_ml: float, liver_ml: float) -> Finding | None:
-    """Next to none is an error."""
+def few_vessels(vessels_ml: float, liver_ml: float, contrast_hu: float, seen: Enhancement) -> Finding | None:
+    """Next to none is an error. So are invisible ones: the vena cava can be guessed from its place."""
     advice = "Check that this is a contrast CT in the portal-venous phase."
-    if vessels_ml < _NO_VESSELS * liver_ml:
+    if vessels_ml < _NO_VESSELS * liver_ml or (contrast_hu < _INVISIBLE_HU and seen.veins_hu < _DULL_HU):
         raise NotALiverScanError(f"The liver shows no vessels. {advice}")
     if vessels_ml < _FEW_VESSELS * liver_ml:
         return Finding(code="few_vessels", message=f"Few vessels were found. {advice}")

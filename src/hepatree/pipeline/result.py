@@ -15,7 +15,7 @@ from hepatree.io.nifti import write_nifti
 from hepatree.io.scan import Scan
 from hepatree.io.volumes import Source
 from hepatree.pipeline.analysis import Analysis, Origin
-from hepatree.pipeline.analyze import Sources, analyze_masks
+from hepatree.pipeline.analyze import analyze_masks
 from hepatree.pipeline.exports import (
     MEASURES,
     analysis_files,
@@ -23,6 +23,7 @@ from hepatree.pipeline.exports import (
     parse_exports,
     with_earlier_exports,
 )
+from hepatree.pipeline.sources import Sources
 from hepatree.pipeline.summary import SUMMARY, Summary
 
 _MASKS = ("liver", "segments", "vessels", "veins")
@@ -62,7 +63,7 @@ class Segmentation:
     def preview(self) -> Image.Image:
         summary = self.summary
         caption = f"Liver {summary.liver_ml:.0f} ml    Vessels {summary.vessels_ml:.0f} ml"
-        caption += "".join(f"    ({finding.code.replace('_', ' ')})" for finding in summary.findings)
+        caption += "\n" + "    ".join(f"({finding.code.replace('_', ' ')})" for finding in summary.findings)
         return draw_preview(self.scan.ct, self.segments, self.veins.trim(2), summary.liver_median_hu, caption)
 
     def save(

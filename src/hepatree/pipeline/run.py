@@ -94,20 +94,20 @@ def segment_with(
 
     with timed("vessels"):
         vessels, uncertainty, depth = find_vessels(vessel_network, ct, boxed)
-        sparse = findings.few_vessels(boxed.with_data(vessels.data & boxed.data).ml, boxed.ml)
+        inner, contrast = boxed.with_data(vessels.data & boxed.data), Contrast(ct, liver_hu)
+        vein_contrast_hu = contrast.of_veins(inner)
+        sparse = findings.few_vessels(inner.ml, boxed.ml, vein_contrast_hu, enhancement)
 
     with timed("veins"):
-        contrast = Contrast(ct, liver_hu)
         veins = label_veins(networks["veins"], boxed, vessels, contrast, depth)
         # A model that is scored in a region of its own keeps the mask that its paper defines.
         if vessel_network.spec.clean_up.region == "near_liver":
             veins = join_trunks(veins, contrast, depth)
             vessels = veins.with_data((veins.data != 0).view(np.uint8))
 
-    vein_contrast_hu = contrast.of_veins(boxed.with_data(vessels.data & boxed.data))
     noted = (
         findings.arterial(enhancement),
-        findings.weak_contrast(vein_contrast_hu, enhancement.noise_hu),
+        findings.weak_contrast(vein_contrast_hu, enhancement.noise_hu, ct.grid),
         *findings.coarse_slices(scan),
         cut_off or findings.implausible_volume(boxed.ml),
         doubt,

@@ -36,7 +36,7 @@ def inspect(source: Source) -> Study:
     """Each series' geometry, liver and contrast phase, and the one that `segment` would take."""
     networks = Networks()
     if is_dicom(source):
-        with open_study(Path(source)) as found:  # type: ignore[arg-type]
+        with open_study(Path(source)) as found:
             return _survey(found, source, networks)
     ct = read_scan(source).ct
     only = Candidate(
@@ -52,7 +52,7 @@ def open_scan(source: Source, series: str | None = None, networks: Networks | No
         if series is not None:
             raise InputError("--series chooses among DICOM series, and this input is not DICOM.")
         return read_scan(source)
-    with open_study(Path(source)) as found:  # type: ignore[arg-type]
+    with open_study(Path(source)) as found:
         wanted = [each for each in found if series in (None, each.id, each.text("SeriesInstanceUID"))]
         if not wanted:
             raise InputError(f"{source} has no series {series}. {_listing(found)}")

@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 import torch
-from papers import RECIPES
 from tables import heading, row, target
 
 import hepatree
@@ -17,6 +16,7 @@ from hepatree.pipeline.run import segment_with
 from hepatree.training.recipe import read_table, to_recipe
 from hepatree.training.trainer import train
 
+_RECIPES = Path(__file__).parents[1] / "recipes"
 _CASES, _STEPS = 24, 30
 
 
@@ -48,7 +48,10 @@ def times(data: Path) -> None:
 
 
 def _step_seconds(name: str, folder: Path) -> float:
-    table = read_table(RECIPES / f"{name}.toml") | {"split": None, "data": [{"kind": "phantoms", "count": 2}]}
+    table = read_table(_RECIPES / f"{name}.toml") | {
+        "split": None,
+        "data": [{"kind": "phantoms", "count": 2}],
+    }
     table["training"] |= {"steps": _STEPS}
     clock = []
     train(to_recipe(table, name), folder / name, folder, report=lambda *_: clock.append(time.perf_counter()))
