@@ -8,7 +8,7 @@ from hepatree.errors import HepatreeError
 
 
 def require_training_extra() -> None:
-    if not all(map(find_spec, ("accelerate", "tensorboard"))):
+    if not all(map(find_spec, ("accelerate", "joblib", "tensorboard"))):
         raise HepatreeError(
             "Training needs the 'train' extra. In hepatree's checkout: pip install '.[train]'"
         )
