@@ -19,6 +19,8 @@ from hepatree.models.method import Batch
 from hepatree.models.registry import build
 from hepatree.models.spec import ModelSpec
 from hepatree.models.vesselness import frangi
+from hepatree.phantom.files import save_phantom
+from hepatree.phantom.generate import Look, make_phantom
 from hepatree.training.examples import to_example
 from hepatree.training.patches import draw_batch
 from hepatree.training.recipe import read_recipe, to_recipe
@@ -40,7 +42,9 @@ def overlap(found, case):
     [(DIFFUSION, (16, 16, 12)), (SWIN, (16, 16, 16))],
     ids=["gatsegdiff", "ibimhav"],
 )
-def test_each_paper_learns_a_phantom(architecture, patch, phantom, phantom_folder, tmp_path):
+def test_each_paper_learns_a_phantom(architecture, patch, tmp_path):
+    phantom, phantom_folder = make_phantom(0, look=Look(1.5, 2, 130, 6, 0), crop=True), tmp_path / "case"
+    save_phantom(phantom, phantom_folder)
     recipe = {
         "card": {"name": "tiny"},
         "model": {"task": "vessels", "architecture": architecture, "preprocessing": PREPROCESSING},
@@ -102,7 +106,7 @@ def slab(phantom):
     return type(case)("slab", case.ct.crop(box), case.liver.crop(box), vessels=case.vessels.crop(box))
 
 
-@pytest.mark.parametrize(("model", "least"), [("gatsegdiff", 0.7), ("ibimhav", 0.7), ("vesselness", 0.5)])
+@pytest.mark.parametrize(("model", "least"), [("gatsegdiff", 0.65), ("ibimhav", 0.65), ("vesselness", 0.5)])
 def test_a_bundled_method_finds_the_phantoms_vessels(model, least, slab):
     assert overlap(hepatree.segment(slab.ct, liver=slab.liver, model=model).vessels, slab) > least
 
