@@ -39,7 +39,8 @@ def overlap(found, case):
 
 @pytest.mark.parametrize(
     ("architecture", "patch"),
-    [(DIFFUSION, (16, 16, 12)), (SWIN, (16, 16, 16))],
+    # Trained on the label graph, a small network learns the leak in place of the vessels.
+    [(DIFFUSION | {"graph": "lattice"}, (16, 16, 12)), (SWIN, (16, 16, 16))],
     ids=["gatsegdiff", "ibimhav"],
 )
 def test_each_paper_learns_a_phantom(architecture, patch, tmp_path):
