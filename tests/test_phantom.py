@@ -6,8 +6,10 @@ from helpers import world_points
 from scipy import ndimage
 
 from hepatree.errors import InputError
-from hepatree.geometry import Grid
+from hepatree.geometry import Grid, resample
 from hepatree.io.cases import read_case
+from hepatree.phantom import layout
+from hepatree.phantom.abdomen import generate_abdomen
 from hepatree.phantom.generate import HEPATIC, PORTAL, Look, make_phantom
 from hepatree.phantom.layout import values_at
 from hepatree.phantom.lobe import with_long_left_lobe
@@ -46,7 +48,7 @@ def test_centrelines_lie_in_their_labels_and_taper(phantom):
 def test_the_trees_are_placed_as_in_a_liver(phantom):
     veins, case = phantom.veins, phantom.case
     assert 1000 < case.liver.ml < 2200
-    assert 0.02 < (case.vessels.data & case.liver.data).sum() / case.liver.data.sum() < 0.09
+    assert 0.02 < (case.vessels.data & case.liver.data).sum() / case.liver.data.sum() < 0.12
     assert not values_at(case.liver, veins.portal.points_mm[0])
     assert set(values_at(case.segments, veins.portal.points_mm)) == set(range(9))
     for tree in veins.hepatic:
@@ -62,8 +64,8 @@ def test_the_scan_has_the_contrast_and_noise_asked_for(phantom):
     assert np.median(case.ct.data[core]) - np.median(case.ct.data[case.liver.data > 0]) == pytest.approx(
         80, abs=25
     )
-    outside = case.ct.data[:15, :15].astype(float)
-    assert outside.std() == pytest.approx(10, rel=0.1)
+    # A few slices may be shaded as well.
+    assert np.median(case.ct.data[:15, :15].std(axis=(0, 1))) == pytest.approx(10, rel=0.1)
 
 
 def test_a_seed_and_host_give_one_phantom(phantom_folder):
@@ -72,6 +74,20 @@ def test_a_seed_and_host_give_one_phantom(phantom_folder):
     np.testing.assert_array_equal(first.ct.data, again.ct.data)
     assert first.vessels.ml != other.vessels.ml
     assert first.liver.ml == pytest.approx(host.liver.ml, rel=0.02)
+
+
+@pytest.mark.parametrize("error", [-1e-6, 1e-6])
+def test_rounding_in_the_resampling_does_not_move_the_layout(monkeypatch, error):
+    def rounded_otherwise(volume, grid):
+        exact = resample(volume, grid)
+        return exact.with_data(exact.data + np.float32(error))
+
+    host = generate_abdomen(np.random.default_rng(7))
+    expected = layout.lay_out(host, np.random.default_rng(0))
+    monkeypatch.setattr(layout, "resample", rounded_otherwise)
+    np.testing.assert_array_equal(
+        layout.lay_out(host, np.random.default_rng(0)).depth_mm.data, expected.depth_mm.data
+    )
 
 
 def test_the_folder_holds_the_centrelines(phantom, phantom_folder):

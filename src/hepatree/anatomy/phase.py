@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy import ndimage
 
-from hepatree.geometry import Grid, Volume, resample, sample
+from hepatree.geometry import HALF, Grid, Volume, resample, sample
 
 Phase = Literal["unenhanced", "arterial", "venous"]
 
@@ -40,7 +40,7 @@ def measure_enhancement(ct: Volume, liver: Volume) -> Enhancement:
         for z in bottom + np.linspace(0.35, 0.85, _SLICES) * (top - bottom)
     ]
     hu = np.stack([np.where(ct.grid.contains(p), resample(ct, p).data, np.nan)[..., 0] for p in planes])
-    organ = np.stack([(resample(liver, p).data * liver.grid.contains(p))[..., 0] > 0.5 for p in planes])
+    organ = np.stack([(resample(liver, p).data * liver.grid.contains(p))[..., 0] > HALF for p in planes])
     organ &= ~np.isnan(hu)
     inner = ndimage.minimum_filter(organ, (1, 5, 5))
     inner = inner if inner.any() else organ if organ.any() else ~np.isnan(hu)

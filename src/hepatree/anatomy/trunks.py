@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from hepatree.anatomy.bridges import Contrast, find_bridges
 from hepatree.anatomy.lumen import Lumen
-from hepatree.geometry import Grid, Volume, resample, sample, share_in
+from hepatree.geometry import HALF, Grid, Volume, resample, sample, share_in
 from hepatree.io.masks import HEPATIC, PORTAL
 
 _TRUNK_MM, _SPACING_MM = 21.0, 1.5
@@ -44,7 +44,9 @@ def _follow_portal_trunk(
     """Add, in place, the bright vessel that continues the tree outside the liver."""
     grid = Grid.upright(root - _NEAR_ROOT_MM, root + _NEAR_ROOT_MM, _SPACING_MM)
     part = labels.crop(labels.grid.box_covering(grid))
-    portal, hepatic = (share_in(part.with_data(part.data == n), grid).data > 0.3 for n in (PORTAL, HEPATIC))
+    portal, hepatic = (
+        share_in(part.with_data(part.data == n), grid).data > 0.6 * HALF for n in (PORTAL, HEPATIC)
+    )
     vein_hu = np.median(contrast.at(lumen.points_mm[lumen.radii_mm >= 0.5 * lumen.radii_mm.max()]))
     hu = resample(contrast.ct, grid).data - contrast.liver_hu
     # Bone, oral contrast and an artery in its own phase are brighter still.
@@ -55,7 +57,7 @@ def _follow_portal_trunk(
     )
     grown = ndimage.binary_dilation(core & portal, iterations=round(_TRUNK_MM / _SPACING_MM), mask=core)
     trunk = ndimage.binary_dilation(grown, np.ones((3, 3, 3)), iterations=2, mask=bright | portal) & bright
-    part.data[(share_in(Volume(trunk, grid), part.grid).data > 0.5) & (part.data == 0)] = PORTAL
+    part.data[(share_in(Volume(trunk, grid), part.grid).data > HALF) & (part.data == 0)] = PORTAL
 
 
 def _draw(labels: Volume, start: np.ndarray, end: np.ndarray, label: int) -> None:

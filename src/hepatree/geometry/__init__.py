@@ -4,9 +4,10 @@ World coordinates are DICOM's: millimetres towards the patient's left, posterior
 """
 
 from hepatree.geometry.grid import Box, Grid, Volume, bounding_box
-from hepatree.geometry.resampling import resample, resample_labels, sample, share_in, smooth
+from hepatree.geometry.resampling import HALF, resample, resample_labels, sample, share_in, smooth
 
 __all__ = [
+    "HALF",
     "Box",
     "Grid",
     "Volume",

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 _Bands = list[tuple[slice, slice, np.ndarray]]
 
+HALF = 0.5001
+"""Where to cut a resampled mask. Many voxels are exactly half full, and rounding must not decide those."""
+
 _PARALLEL_VOXELS = 0.05
 """Axes count as parallel while ignoring the angle moves no sample by more than this share of a voxel."""
 

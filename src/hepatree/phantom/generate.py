@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from hepatree.errors import InputError
-from hepatree.geometry import Grid, Volume, resample, resample_labels
+from hepatree.geometry import HALF, Grid, Volume, resample, resample_labels
 from hepatree.io.cases import Case
 from hepatree.io.masks import HEPATIC, PORTAL
 from hepatree.phantom.abdomen import generate_abdomen
@@ -102,7 +102,7 @@ def make_phantom(
         tube_depth(trees, grid) for trees in ([labelled.portal], [*labelled.hepatic, veins.cava])
     )
     vessels = (np.maximum(portal, hepatic) > 0).view(np.uint8)
-    liver_mask = (resample(liver, grid, antialias=False).data > 0.5).view(np.uint8)
+    liver_mask = (resample(liver, grid, antialias=False).data > HALF).view(np.uint8)
     case = Case(
         name=f"phantom {seed} in {host.name}",
         ct=scan(body, grid, look.noise_hu, rng),

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from hepatree.errors import InputError
-from hepatree.geometry import Grid, Volume, resample, resample_labels
+from hepatree.geometry import HALF, Grid, Volume, resample, resample_labels
 from hepatree.io.cases import Case
 
 SPACING_MM = 2.5
@@ -57,7 +57,7 @@ def lay_out(host: Case, rng: np.random.Generator) -> Layout:
     low, high = host.liver.trim().grid.bounds_mm
     grid = Grid.upright(low - 10, high + 10, SPACING_MM)
     share = resample(host.liver, grid.crop(grid.box_covering(host.liver.grid)))
-    liver = share.with_data(share.data > 0.5).uncrop(grid).data
+    liver = share.with_data(share.data > HALF).uncrop(grid).data
     points = grid.index_to_world(np.argwhere(liver))
 
     labels = (

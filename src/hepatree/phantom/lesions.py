@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepatree.geometry import Grid, Volume
+from hepatree.geometry import HALF, Grid, Volume
 from hepatree.phantom.fields import axes_mm, box_round, coverage, ellipsoid, paint, random_field
 from hepatree.phantom.layout import Layout
 
@@ -60,5 +60,5 @@ def paint_lesions(
         texture = lesion.texture_hu * random_field(grid, rng.uniform(4, 12), rng)
         value = max(liver_hu + lesion.contrast_hu, 0) + texture
         paint(ct.data[box], coverage(depth, rng.uniform(1, 4)) * liver[box], value)
-        mask[box] |= (depth > 0) & (liver[box] > 0.5)
+        mask[box] |= (depth > 0) & (liver[box] > HALF)
     return mask

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from hepatree.geometry import Grid, Volume, resample, smooth
+from hepatree.geometry import HALF, Grid, Volume, resample, smooth
 from hepatree.io.cases import Case
 from hepatree.io.masks import HEPATIC, PORTAL
 from hepatree.phantom.abdomen import generate_abdomen
@@ -58,6 +58,6 @@ def make_vein_masks(seed: int, host: Case | None = None) -> tuple[str, Volume, V
     inner = grid.crop(grid.box_covering(host.liver.grid))
     liver = resample(host.liver, inner).uncrop(grid)
     nearness = resample(smooth(resample(liver, grid.coarsen(3)), 9), grid).data
-    found &= (liver.data > 0.5) | (nearness > rng.uniform(0.15, 0.85) ** 2)
+    found &= (liver.data > HALF) | (nearness > rng.uniform(0.15, 0.85) ** 2)
     labels = found * np.where(portal > hepatic, np.uint8(PORTAL), np.uint8(HEPATIC))
-    return f"vein masks {seed} in {host.name}", liver.with_data(liver.data > 0.5), Volume(labels, grid)
+    return f"vein masks {seed} in {host.name}", liver.with_data(liver.data > HALF), Volume(labels, grid)

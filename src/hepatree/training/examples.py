@@ -14,7 +14,7 @@ from torch import Tensor
 from hepatree.datasets.catalogue import list_cases
 from hepatree.datasets.sources import DataSource, Entry, Folders, Phantoms
 from hepatree.errors import InputError
-from hepatree.geometry import Grid, Volume, resample, resample_labels, share_in, smooth
+from hepatree.geometry import HALF, Grid, Volume, resample, resample_labels, share_in, smooth
 from hepatree.inference.prepare import inside, prepare, prepare_masks
 from hepatree.inference.vessels import depth_in_region
 from hepatree.io.cases import Case, find_cases, read_case
@@ -97,12 +97,12 @@ def to_example(case: Case, recipe: Recipe) -> Example:
     if spec.task == "liver":
         target = resample(case.liver, image.grid).data
         weight = np.ones_like(target)
-        structure = target > 0.5
+        structure = target > HALF
         anywhere = image.data > image.data.min() + 0.1 * np.ptp(image.data)
         parts = _tensor(resample_labels(_required(case, "segments"), image.grid).data)
     else:
         target, known, anywhere = _vessel_labels(case, image.grid, spec.preprocessing.liver_only)
-        structure = known & (target > 0.5)
+        structure = known & (target > HALF)
         weight = known.astype(np.float32)
         trunk = [round(_TRUNK_MM / mm) | 1 for mm in image.grid.spacing_mm[::-1]]
         filled = ndimage.uniform_filter(target.T, trunk).T
@@ -143,7 +143,7 @@ def _vessel_labels(case: Case, grid: Grid, liver_only: bool) -> tuple[np.ndarray
     if case.labelled_past_liver:
         known = resample(depth_in_region(case.liver), grid).data > -_SURROUNDINGS_MM
     else:
-        known = resample(case.labelled or case.liver, grid).data > 0.5
+        known = resample(case.labelled or case.liver, grid).data > HALF
     if not liver_only:
         return target, known, known
     # The blank round the liver is known to hold nothing, on every slice that is labelled.
