@@ -57,8 +57,9 @@ def in_a_study():
 
 def export(source, masks, folder):
     slices = SourceSlices(open_scan(source).series)
-    (folder / "seg.dcm").write_bytes(segmentation(masks, slices, True))
-    (folder / "rt.dcm").write_bytes(structure_set(masks, slices, True))
+    planes = {structure: slices.planes(mask) for structure, mask in masks.items()}
+    (folder / "seg.dcm").write_bytes(segmentation(planes, slices, True))
+    (folder / "rt.dcm").write_bytes(structure_set(planes, slices, True))
     return folder / "seg.dcm", folder / "rt.dcm"
 
 

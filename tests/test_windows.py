@@ -50,7 +50,7 @@ def cleaned(pieces, **rules):
     for piece in pieces:
         probability[piece] = 1
     volumes = (on_grid(data, (1, 1, 2)) for data in (probability, liver, liver * 0.0))
-    mask = vessel_mask(*volumes, CleanUp(smoothing_mm=0, **rules)).data
+    mask = vessel_mask(*volumes, CleanUp(**rules)).data
     return [bool(mask[piece].all()) for piece in pieces]
 
 

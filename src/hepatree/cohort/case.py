@@ -11,13 +11,13 @@ from typing import Literal, NamedTuple
 from hepatree.cohort.cases import Case
 from hepatree.errors import HepatreeError, InputError, OutputError, reading
 from hepatree.inference.networks import Networks
-from hepatree.io.archive import files_under
 from hepatree.io.atomic import check_inputs_survive, check_writable
-from hepatree.io.scan import is_dicom
+from hepatree.io.scan import files_of, is_dicom
 from hepatree.pipeline.exports import earlier_record, parse_exports
 from hepatree.pipeline.result import result_files
 from hepatree.pipeline.run import segment_with
-from hepatree.pipeline.summary import SUMMARY, Summary
+from hepatree.pipeline.sources import stored_summary
+from hepatree.pipeline.summary import Summary
 
 RECORD = "batch.json"
 """What a case's results were made from, and a hash of each of them."""
@@ -70,11 +70,9 @@ def _run(case: Case, folder: Path, settings: Settings) -> Outcome:
     }
     record = earlier_record(folder / RECORD)
     is_same = record.get("made_from") == made_from and record["hepatree_version"] == version("hepatree")
-    if is_same and not settings.overwrite and all((folder / name).is_file() for name in record["files"]):
-        with reading(folder / SUMMARY):
-            return Outcome(
-                case.name, "unchanged", Summary.model_validate_json((folder / SUMMARY).read_bytes())
-            )
+    is_whole = is_same and all((folder / name).is_file() for name in record["files"])
+    if is_whole and not settings.overwrite and (summary := stored_summary(folder)):
+        return Outcome(case.name, "unchanged", summary)
 
     names = result_files(folder, exports)
     check_inputs_survive(folder, names, case.scan, case.liver)
@@ -97,15 +95,7 @@ def _run(case: Case, folder: Path, settings: Settings) -> Outcome:
 def _content_hash(path: Path) -> str:
     """Names and dates do not count, so a copied cohort is not done again."""
     with reading(path):
-        if path.is_dir():
-            files = files_under(path)
-        elif path.suffix.lower() in (".mhd", ".nhdr"):  # Its voxels lie beside it.
-            files = [file for file in path.parent.iterdir() if file.name.startswith(f"{path.stem}.")]
-        elif is_dicom(path) and path.suffix.lower() != ".zip" and path.exists():  # So may its other slices.
-            files = [file for file in path.parent.iterdir() if file.is_file()]
-        else:
-            files = [path]
-        return hashlib.sha256("".join(sorted(map(_file_hash, files))).encode()).hexdigest()
+        return hashlib.sha256("".join(sorted(map(_file_hash, files_of(path)))).encode()).hexdigest()
 
 
 def _file_hash(path: Path) -> str:

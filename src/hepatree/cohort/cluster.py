@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def on_cluster(cases: list[Case], output: Path, settings: Settings, scheduler: s
     except (OSError, ValueError) as error:
         raise HepatreeError(f"No Dask scheduler answers at {scheduler}: {error}") from error
     with client:
-        run = uuid.uuid4()
+        run, settings = uuid.uuid4(), replace(settings)  # Each worker opens the networks for itself.
         waiting = {client.submit(_on_worker, case, output, settings, run, pure=False): case for case in cases}
         for future in as_completed(list(waiting), loop=client.loop):
             try:

@@ -59,13 +59,15 @@ def batch(
         for name in (model, liver_model, vein_model)
     ]
     settings = Settings(models[0], models[1], models[2], str(device), str(precision), export, overwrite)
-    Networks(model, liver_model, vein_model)  # A bad model is one error, not one for each case.
+    networks = settings.networks  # A bad model is one error, not one for each case.
     table = folder / TABLE
     check_writable(folder, [TABLE], overwrite or _is_ours(table))
 
     outcomes: dict[str, Outcome] = {}
     run = (
-        on_cluster(found, folder, settings, scheduler) if scheduler else _here(found, folder, settings, jobs)
+        on_cluster(found, folder, settings, scheduler)
+        if scheduler
+        else _here(found, folder, settings, jobs or _jobs(networks))
     )
     for outcome in run:
         outcomes[outcome.case] = outcome
@@ -76,15 +78,18 @@ def batch(
     return ordered
 
 
-def _here(cases: list[Case], output: Path, settings: Settings, jobs: int | None) -> Iterator[Outcome]:
+def _here(cases: list[Case], output: Path, settings: Settings, jobs: int) -> Iterator[Outcome]:
     settings.networks.load()
-    on_cpu = settings.networks["vessels"].device.type == "cpu"
-    pool = ThreadPoolExecutor(jobs or (2 if on_cpu else 4))
+    pool = ThreadPoolExecutor(jobs)
     try:
         for future in as_completed([pool.submit(run_case, case, output, settings) for case in cases]):
             yield future.result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _jobs(networks: Networks) -> int:
+    return 2 if networks["vessels"].device.type == "cpu" else 4
 
 
 def _is_ours(table: Path) -> bool:

@@ -13,7 +13,6 @@ from hepatree.errors import InputError, NoLiverError, reading
 from hepatree.geometry import Volume
 from hepatree.inference.liver import liver_mask
 from hepatree.inference.networks import Networks
-from hepatree.inference.prepare import prepare
 from hepatree.io.cases import Case, find_volume, list_volumes
 from hepatree.io.masks import read_labels
 from hepatree.io.scan import read_scan
@@ -80,9 +79,8 @@ def _read(name: str, image: Path, label_map: Path, labels: Labels) -> Case:
 
 
 def _find_liver(ct: Volume, path: Path) -> Volume:
-    find = Networks.portable()["liver"]
     try:
-        return liver_mask(find(prepare(ct, find.spec)).mask, ct.grid).uncrop(ct.grid)
+        return liver_mask(Networks.portable()["liver"].on_scan(ct).mask, ct.grid).uncrop(ct.grid)
     except NoLiverError as error:
         raise InputError(
             f"{path} has no liver label, and no liver was found in it. Remove the case."

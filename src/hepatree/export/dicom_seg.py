@@ -8,22 +8,19 @@ import numpy as np
 from pydicom.sr.coding import Code
 
 from hepatree.errors import InputError
-from hepatree.export.dicom_source import SourceSlices
+from hepatree.export.dicom_source import Planes, SourceSlices
 from hepatree.export.structures import TUMOUR, Structure
-from hepatree.geometry import Volume
 
 _ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
 _ABNORMAL = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 
 
-def segmentation(masks: Mapping[Structure, Volume], source: SourceSlices, is_automatic: bool) -> bytes:
-    """No mask may be empty."""
-    parts = [source.planes(mask) for mask in masks.values()]
+def segmentation(masks: Mapping[Structure, Planes], source: SourceSlices, is_automatic: bool) -> bytes:
     first = source.slices[0]
     if first.frame is None:
         # highdicom's memory grows with the frames that it is given, so the empty ones are only referred to.
-        used = np.concatenate([reached for reached, _, _ in parts])
+        used = np.concatenate([mask.slices for mask in masks.values()])
         frames, count = np.arange(len(source.slices)) - used.min(), int(np.ptp(used)) + 1
         images = source.headers[used.min() : used.max() + 1]
         others = source.headers[: used.min()] + source.headers[used.max() + 1 :]
@@ -33,8 +30,8 @@ def segmentation(masks: Mapping[Structure, Volume], source: SourceSlices, is_aut
     else:
         raise InputError("A SEG cannot refer to a series of several multi-frame files. Export an rtstruct.")
     pixels = np.zeros((len(masks), count, *first.size), bool)
-    for layer, (reached, planes, box) in zip(pixels, parts, strict=True):
-        layer[frames[reached], *box] = planes
+    for layer, mask in zip(pixels, masks.values(), strict=True):
+        layer[frames[mask.slices], *mask.box] = mask.pixels
 
     algorithm = hd.AlgorithmIdentificationSequence("hepatree", _ARTIFICIAL_INTELLIGENCE, version("hepatree"))
     descriptions = [

@@ -1,6 +1,7 @@
 """The source slices as both DICOM exports refer to them."""
 
 from io import BytesIO
+from typing import NamedTuple
 
 import numpy as np
 from pydicom import Dataset
@@ -20,6 +21,16 @@ _AS_GIVEN = (
 """highdicom would refuse, or print, what anonymisers leave in these. So they go in only at the end."""
 
 
+class Planes(NamedTuple):
+    """A mask on the source's slices."""
+
+    slices: np.ndarray
+    """The indices of those that its box reaches."""
+    pixels: np.ndarray
+    box: tuple[slice, ...]
+    """The rows and columns that `pixels` covers."""
+
+
 class SourceSlices:
     def __init__(self, series: Series) -> None:
         self.slices = series.slices
@@ -30,12 +41,12 @@ class SourceSlices:
         completed = {name: _completed(image, common) for name, image in files.items()}
         self.headers = [completed[image.member.name] for image in series.slices]
 
-    def planes(self, mask: Volume) -> tuple[np.ndarray, np.ndarray, tuple[slice, ...]]:
-        """The slices that a mask's box reaches, the mask on them, and that box's rows and columns."""
+    def planes(self, mask: Volume) -> Planes:
+        """The mask must not be empty."""
         tight = mask.trim().reorder_like(self.grid)
         columns, rows, span = self.grid.box_covering(tight.grid)
         reached = np.flatnonzero((self._planes >= span.start) & (self._planes < span.stop))
-        return reached, tight.data.T[self._planes[reached] - span.start] != 0, (rows, columns)
+        return Planes(reached, tight.data.T[self._planes[reached] - span.start] != 0, (rows, columns))
 
     def to_bytes(self, dataset: Dataset) -> bytes:
         for tag in _AS_GIVEN:

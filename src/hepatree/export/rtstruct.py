@@ -12,16 +12,14 @@ from pydicom.tag import Tag
 from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage
 
 from hepatree.export.contours import outlines
-from hepatree.export.dicom_source import SourceSlices
+from hepatree.export.dicom_source import Planes, SourceSlices
 from hepatree.export.structures import TUMOUR, Structure
-from hepatree.geometry import Volume
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 _CONTOUR_DATA = Tag("ContourData")
 
 
-def structure_set(masks: Mapping[Structure, Volume], source: SourceSlices, is_automatic: bool) -> bytes:
-    """No mask may be empty."""
+def structure_set(masks: Mapping[Structure, Planes], source: SourceSlices, is_automatic: bool) -> bytes:
     first, now = source.headers[0], datetime.now()
     # Only the implicit syntax holds a contour of over 64 kB.
     dataset = hd.base.SOPClass(
@@ -106,15 +104,12 @@ def structure_set(masks: Mapping[Structure, Volume], source: SourceSlices, is_au
     return source.to_bytes(dataset)
 
 
-def _contours(mask: Volume, source: SourceSlices, references: list[Dataset]) -> list[Dataset]:
-    reached, planes, (rows, columns) = source.planes(mask)
-    axes = source.grid.affine[:3, [1, 0]].T
+def _contours(mask: Planes, source: SourceSlices, references: list[Dataset]) -> list[Dataset]:
+    axes, corner = source.grid.affine[:3, [1, 0]].T, np.array([span.start for span in mask.box])
     contours = []
-    for index, plane in zip(reached, planes, strict=True):
+    for index, plane in zip(mask.slices, mask.pixels, strict=True):
         for polygon in outlines(plane):
-            points = (polygon + np.array([rows.start, columns.start])) @ axes + source.slices[
-                index
-            ].position_mm
+            points = (polygon + corner) @ axes + source.slices[index].position_mm
             contour = _item(
                 ContourImageSequence=[references[index]],
                 ContourGeometricType="CLOSED_PLANAR",

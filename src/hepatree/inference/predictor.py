@@ -5,7 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hepatree.geometry import Volume
+from hepatree.geometry import Grid, Volume, resample
+from hepatree.inference.prepare import prepare
 from hepatree.inference.tiling import TILE_VOXELS, predict_tiled
 from hepatree.inference.windows import predict_windows
 from hepatree.models.method import Method
@@ -48,8 +49,18 @@ class Predictor:
         method.eval().fuse()
         self.method = method.to(device, dtype)
         self.spec, self.device, self.dtype = spec, device, dtype
-        self.gpu = device if device.type == "cuda" else None
-        """Where volumes on their way to and from the network are resampled, if not on the CPU."""
+        self._gpu = device if device.type == "cuda" else None
+
+    def prepare(self, ct: Volume, liver: Volume | None = None) -> Volume:
+        return prepare(ct, self.spec, liver, self._gpu)
+
+    def resample(self, values: Volume, grid: Grid) -> Volume:
+        """Take a map to the scan's grid, on the network's device."""
+        return resample(values, grid, antialias=False, gpu=self._gpu)
+
+    def on_scan(self, ct: Volume) -> Probabilities:
+        """For a model that needs nothing but the scan."""
+        return self(self.prepare(ct))
 
     def __call__(
         self, image: Volume, wanted: Volume | None = None, tile_voxels: int = TILE_VOXELS

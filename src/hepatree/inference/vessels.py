@@ -5,13 +5,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from hepatree.geometry import Grid, Volume, bounding_box, resample, smooth
-from hepatree.inference.prepare import prepare
+from hepatree.geometry import HALF, Grid, Volume, bounding_box, resample, smooth
 from hepatree.models.spec import CleanUp
 
 if TYPE_CHECKING:
-    import torch
-
     from hepatree.inference.predictor import Predictor
 
 MARGIN_MM = 3.0
@@ -35,17 +32,18 @@ class Vessels(NamedTuple):
 def find_vessels(predictor: "Predictor", ct: Volume, liver: Volume) -> Vessels:
     """On the grid of `liver`, which may be cropped."""
     spec = predictor.spec
-    image, depth = prepare(ct, spec, liver, predictor.gpu), depth_in_region(liver)
+    image, depth = predictor.prepare(ct, liver), depth_in_region(liver)
     wanted = None
     if spec.architecture.windows and spec.clean_up.region != "box":
         wanted = image.with_data(resample(depth, image.grid).data > -MARGIN_MM)
     found = predictor(image, wanted)
-    fine = resample(depth, liver.grid, gpu=predictor.gpu)
+    probability = predictor.resample(smooth(found.mask, spec.clean_up.smoothing_mm), liver.grid)
+    fine = predictor.resample(depth, liver.grid)
     uncertainty = None
     if found.variance:
-        variance = resample(found.variance, liver.grid, antialias=False).data
+        variance = predictor.resample(found.variance, liver.grid).data
         uncertainty = liver.with_data(variance * _region(liver, fine, spec.clean_up))
-    return Vessels(vessel_mask(found.mask, liver, fine, spec.clean_up, predictor.gpu), uncertainty, depth)
+    return Vessels(vessel_mask(probability, liver, fine, spec.clean_up), uncertainty, depth)
 
 
 def depth_in_region(liver: Volume) -> Volume:
@@ -55,24 +53,20 @@ def depth_in_region(liver: Volume) -> Volume:
     grid = Grid.upright(low - reach, high + reach, _REGION_SPACING_MM)
     inner = grid.crop(grid.box_covering(liver.grid))
     share = resample(liver, inner)
-    solid = share.with_data(share.data > 0.4).uncrop(grid).data
+    solid = share.with_data(share.data > 0.8 * HALF).uncrop(grid).data
     grown = ndimage.distance_transform_edt(~solid, _REGION_SPACING_MM) <= HILUM_MM
     depth = ndimage.distance_transform_edt(grown, _REGION_SPACING_MM) - HILUM_MM
     return Volume(depth.astype(np.float32), grid)
 
 
-def vessel_mask(
-    probability: Volume, liver: Volume, depth: Volume, rules: CleanUp, gpu: "torch.device | None" = None
-) -> Volume:
-    """Vessels on the grid of `liver` and `depth`.
+def vessel_mask(probability: Volume, liver: Volume, depth: Volume, rules: CleanUp) -> Volume:
+    """The vessels, from three volumes on one grid.
 
     By default the liver mask bounds them loosely, so that a tight mask clips nothing. A piece then stays only
     if enough of it lies in the liver itself, and not just under its surface. That removes specks and
     neighbours.
     """
-    smoothed = smooth(probability, rules.smoothing_mm)
-    found = resample(smoothed, liver.grid, antialias=False, gpu=gpu).data > rules.threshold
-    found &= _region(liver, depth, rules)
+    found = (probability.data > rules.threshold) & _region(liver, depth, rules)
     touching = ndimage.generate_binary_structure(3, 1 if rules.connectivity == 6 else 3)
     pieces, count = ndimage.label(found.T, touching)
     labels = pieces[found.T]

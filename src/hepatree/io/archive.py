@@ -42,13 +42,17 @@ def files_under(folder: Path) -> list[Path]:
     return sorted(files)
 
 
-def neighbours(path: Path) -> list[Member]:
+def files_beside(path: Path) -> list[Path]:
     """A file, then the others in its own folder."""
     with reading(path.parent):
         others = (file for file in path.parent.iterdir() if file != path and file.is_file())
         files = [path, *sorted(islice(others, MAX_FILES))]
     _check_count(path.parent, len(files))
-    return [_on_disk(file) for file in files]
+    return files
+
+
+def neighbours(path: Path) -> list[Member]:
+    return [_on_disk(file) for file in files_beside(path)]
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """NRRD and MetaImage volumes, through SimpleITK."""
 
+import os
 import re
 import zlib
 from pathlib import Path
@@ -8,12 +9,14 @@ import numpy as np
 
 from hepatree.errors import InputError, reading
 from hepatree.geometry import Grid, Volume
+from hepatree.io.archive import files_under
 from hepatree.io.limits import check_shape
 
 READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
 _COMPRESSED = re.compile(
     rb"\nencoding: *gz.*?\n\r?\n|\nCompressedData *= *True.*?\nElementDataFile *= *LOCAL\r?\n", re.DOTALL
 )
+_DETACHED = re.compile(rb"^(?:ElementDataFile *=|data ?file:) *(?!LOCAL\s)(\S.*?) *\r?$", re.MULTILINE)
 _CHUNK = 2**16
 
 
@@ -42,6 +45,15 @@ def read_itk(path: Path) -> Volume:
     affine[:3, :3] = (np.reshape(reader.GetDirection(), (count, count)) * reader.GetSpacing())[:3, :3]
     affine[:3, 3] = reader.GetOrigin()[:3]
     return Volume(data.astype(np.float32) if data.itemsize > 4 else data, Grid(data.shape, affine))
+
+
+def voxel_files(path: Path) -> list[Path]:
+    """Where the voxels lie, if not after the header. For a list or pattern of names, all in its folder."""
+    with path.open("rb") as file:
+        if not (named := _DETACHED.search(file.read(_CHUNK))):
+            return []
+    data = path.parent / os.fsdecode(named[1])
+    return [data] if data.is_file() else files_under(path.parent)
 
 
 def _check_stream(path: Path) -> None:

@@ -12,7 +12,8 @@ import numpy as np
 
 from hepatree.errors import InputError, NotALiverScanError
 from hepatree.geometry import Volume
-from hepatree.io.archive import members, neighbours
+from hepatree.io.archive import files_beside, files_under, members, neighbours
+from hepatree.io.itk import READERS, voxel_files
 from hepatree.io.limits import MAX_EXTENT_MM
 from hepatree.io.volumes import Source, is_volume_file, name_of, read_volume
 
@@ -36,6 +37,15 @@ class Scan:
 def is_dicom(source: Source) -> TypeGuard[str | os.PathLike[str]]:
     """By its name alone."""
     return not isinstance(source, Volume | nib.Nifti1Image) and not is_volume_file(Path(source))
+
+
+def files_of(path: Path) -> list[Path]:
+    """Every file that a scan or mask may be read from."""
+    if path.is_dir():
+        return files_under(path)
+    if path.suffix.lower() in READERS:
+        return [path, *voxel_files(path)]
+    return files_beside(path) if is_dicom(path) and path.suffix.lower() != ".zip" else [path]
 
 
 def read_scan(source: Source) -> Scan:

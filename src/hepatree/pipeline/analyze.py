@@ -15,7 +15,7 @@ from hepatree.errors import InputError
 from hepatree.geometry import Volume, bounding_box, resample
 from hepatree.inference.liver import couinaud_segments
 from hepatree.inference.networks import Networks
-from hepatree.inference.prepare import liver_median_hu, prepare
+from hepatree.inference.prepare import liver_median_hu
 from hepatree.inference.vessels import depth_in_region
 from hepatree.io.masks import read_mask, read_segments
 from hepatree.io.scan import is_dicom
@@ -99,14 +99,13 @@ def analyze_masks(
     _check_plausible(organ, labels, parts)
     organ = _whole_liver(organ, labels, lesions)
     contrast = Contrast(scan, liver_median_hu(scan, organ.reorder_like(grid))) if scan else None
-    depth, networks = depth_in_region(organ), Networks.portable()
+    depth = depth_in_region(organ)
     if not is_split:
-        labels = label_veins(networks["veins"], organ, labels, contrast, depth)
+        labels = label_veins(Networks.portable()["veins"], organ, labels, contrast, depth)
     if parts:
         parts = _filled(parts, organ)
     elif scan:
-        find_liver = networks["liver"]
-        parts = couinaud_segments(find_liver(prepare(scan, find_liver.spec)).parts, organ)
+        parts = couinaud_segments(Networks.portable()["liver"].on_scan(scan).parts, organ)
 
     graph = known_graph(labels) or trace_veins(labels, contrast, depth)
     known = list(filter(None, [findings.cut_off(organ.reorder_like(grid), grid)]))

@@ -1,7 +1,7 @@
 """An analysis as the contents of each export's files. Heavy libraries load only for those that are asked."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from hepatree.anatomy.couinaud import OPERATIONS
@@ -13,41 +13,46 @@ from hepatree.inference.prepare import liver_median_hu
 from hepatree.pipeline.exports import EXPORTS, NEED_DICOM
 
 if TYPE_CHECKING:
-    from hepatree.pipeline.analysis import Analysis
+    from hepatree.pipeline.analysis import Analysis, Masks
 
 _MAIN_SHARE = 0.07
 
 
-def export_files(analysis: "Analysis", asked: Iterable[str]) -> dict[str, bytes]:
-    files: dict[str, bytes] = {}
-    for name in asked:
-        if name == "tree":
-            files |= tree.tree_files(analysis.graph)
-        elif name == "mesh":
-            files |= mesh.mesh_files(analysis.masks.surfaces())
-        elif name == "labels":
-            files |= labels.label_files()
-        else:
-            files[EXPORTS[name][0]] = _dicom(analysis, name) if name in NEED_DICOM else _report(analysis)
+def export_files(analysis: "Analysis", asked: Sequence[str]) -> dict[str, bytes]:
+    # These need the most memory, so they come before the others' results take any.
+    files = _dicom(analysis, kinds) if (kinds := [name for name in asked if name in NEED_DICOM]) else {}
+    if "report" in asked:
+        files[EXPORTS["report"][0]] = _report(analysis)
+    if "tree" in asked:
+        files |= tree.tree_files(analysis.graph)
+    if "mesh" in asked:
+        files |= mesh.mesh_files(analysis.masks.surfaces())
+    if "labels" in asked:
+        files |= labels.label_files()
     return files
 
 
-def _dicom(analysis: "Analysis", kind: str) -> bytes:
+def _dicom(analysis: "Analysis", kinds: list[str]) -> dict[str, bytes]:
     from hepatree.export.dicom_seg import segmentation
     from hepatree.export.dicom_source import SourceSlices
     from hepatree.export.rtstruct import structure_set
 
-    masks, origin = analysis.masks, analysis.origin
+    origin, writers = analysis.origin, {"dicom-seg": segmentation, "rtstruct": structure_set}
     assert origin.scan and origin.scan.series
-    named: dict[structures.Structure, Volume | None] = {structures.LIVER: masks.liver}
-    for volume, group in ((masks.veins, structures.VESSELS), (masks.segments, structures.SEGMENTS)):
-        named |= {each: volume and volume.with_data(volume.data == value) for value, each in group.items()}
-    named[structures.TUMOUR] = masks.tumour
-    present = {structure: mask for structure, mask in named.items() if mask and mask.data.any()}
     is_automatic = bool(origin.summary and origin.summary.liver_source == "model" and not origin.is_edited)
-    write = segmentation if kind == "dicom-seg" else structure_set
-    with reading(f"the headers of series {origin.scan.series.id} for the export {kind}"):
-        return write(present, SourceSlices(origin.scan.series), is_automatic)
+    with reading(f"the headers of series {origin.scan.series.id} for {' and '.join(kinds)}"):
+        source = SourceSlices(origin.scan.series)
+        present = {each: source.planes(mask) for each, mask in _structures(analysis.masks) if mask.data.any()}
+        return {EXPORTS[kind][0]: writers[kind](present, source, is_automatic) for kind in kinds}
+
+
+def _structures(masks: "Masks") -> Iterator[tuple[structures.Structure, Volume]]:
+    yield structures.LIVER, masks.liver
+    for volume, group in ((masks.veins, structures.VESSELS), (masks.segments, structures.SEGMENTS)):
+        if volume:
+            yield from ((each, volume.with_data(volume.data == value)) for value, each in group.items())
+    if masks.tumour:
+        yield structures.TUMOUR, masks.tumour
 
 
 def _report(analysis: "Analysis") -> bytes:

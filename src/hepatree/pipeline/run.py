@@ -18,7 +18,7 @@ from hepatree.errors import InputError
 from hepatree.geometry import Volume
 from hepatree.inference.liver import couinaud_segments, liver_mask
 from hepatree.inference.networks import Networks
-from hepatree.inference.prepare import liver_median_hu, prepare
+from hepatree.inference.prepare import liver_median_hu
 from hepatree.inference.vessels import HILUM_MM, find_vessels
 from hepatree.io.masks import read_mask
 from hepatree.io.scan import Scan
@@ -78,10 +78,10 @@ def segment_with(
         inputs = pool.submit(_read_inputs, networks, source, liver, series)
         networks.load()
         scan, given = inputs.result()
-    ct, find_liver, vessel_network = scan.ct, networks["liver"], networks["vessels"]
+    ct, vessel_network = scan.ct, networks["vessels"]
 
     with timed("liver"):
-        organ = find_liver(prepare(ct, find_liver.spec, gpu=find_liver.gpu))
+        organ = networks["liver"].on_scan(ct)
         # Everything from here to the result works on the liver's box alone.
         boxed = (given or liver_mask(organ.mask, ct.grid)).trim(HILUM_MM / 2)
         liver_hu = liver_median_hu(ct, boxed)

@@ -13,7 +13,6 @@ from hepatree.errors import InputError, NoLiverError, NotALiverScanError
 from hepatree.geometry import Volume
 from hepatree.inference.liver import liver_mask
 from hepatree.inference.networks import Networks
-from hepatree.inference.prepare import prepare
 from hepatree.io.scan import Scan, is_dicom, open_study, read_dicom, read_scan
 from hepatree.io.volumes import Source
 from hepatree.pipeline.choice import Candidate, choose
@@ -105,7 +104,7 @@ def _measure(candidate: Candidate, read: Callable[[], Volume], networks: Network
     """Fill in its liver and enhancement, or its problem. False if its files are damaged."""
     try:
         ct = read()
-        probability = networks["liver"](prepare(ct, networks["liver"].spec)).mask
+        probability = networks["liver"].on_scan(ct).mask
         liver = liver_mask(probability, probability.grid)
     except InputError as error:
         candidate.problem = "It shows no liver." if isinstance(error, NoLiverError) else str(error)
