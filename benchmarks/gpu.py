@@ -50,7 +50,7 @@ def times(data: Path) -> None:
 def _step_seconds(name: str, folder: Path) -> float:
     table = read_table(_RECIPES / f"{name}.toml") | {
         "split": None,
-        "data": [{"kind": "phantoms", "count": 2}],
+        "data": [{"kind": "phantoms", "count": 2, "seed": 0}],
     }
     table["training"] |= {"steps": _STEPS}
     clock = []

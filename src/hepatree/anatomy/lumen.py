@@ -73,7 +73,8 @@ class Lumen:
         return KDTree(self.points_mm)
 
     def lengths_mm(self, pairs: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(self.points_mm[pairs[:, 0]] - self.points_mm[pairs[:, 1]], axis=1)
+        first, second = pairs.T
+        return np.sqrt(sum((axis[first] - axis[second]) ** 2 for axis in self.points_mm.T))
 
     def matrix(self, pairs: np.ndarray, weights: np.ndarray) -> sparse.csr_matrix:
         return sparse.csr_matrix((weights, pairs.T), shape=(len(self.points_mm),) * 2)

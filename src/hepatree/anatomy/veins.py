@@ -5,6 +5,8 @@ as it does beyond a mere contact, and for leading back towards the root. A vesse
 reaches it more cheaply.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -28,6 +30,21 @@ _ROOT_MM3 = 500.0
 _TIE = 0.3
 
 
+class _Steps(NamedTuple):
+    """Every pair of nodes, in both directions."""
+
+    start: np.ndarray
+    end: np.ndarray
+    length_mm: np.ndarray
+    widening: np.ndarray
+
+    @classmethod
+    def of(cls, lumen: Lumen, pairs: np.ndarray) -> "_Steps":
+        start, end = np.hstack([pairs.T, pairs.T[::-1]])
+        width = np.log(lumen.room_mm)
+        return cls(start, end, np.tile(lumen.lengths_mm(pairs), 2), np.maximum(width[end] - width[start], 0))
+
+
 def split_veins(
     vessels: Volume, portal_probability: Volume, contrast: Contrast | None, depth: Volume | None = None
 ) -> Volume:
@@ -36,15 +53,14 @@ def split_veins(
     pairs = np.vstack([lumen.pairs, find_bridges(lumen, contrast)]) if contrast else lumen.pairs
     chance = sample(portal_probability, lumen.points_mm).astype(float)
     belief = (_PORTAL_ODDS * chance / (_PORTAL_ODDS * chance + 1 - chance)).round(3)
-    portal, hepatic = (
-        _cost_from_root(lumen, pairs, belief, PORTAL),
-        _cost_from_root(lumen, pairs, 1 - belief, HEPATIC),
-    )
+    steps = _Steps.of(lumen, pairs)
+    portal = _cost_from_root(lumen, steps, belief, PORTAL)
+    hepatic = _cost_from_root(lumen, steps, 1 - belief, HEPATIC)
     labels = np.select([portal + _TIE < hepatic, hepatic + _TIE < portal], [PORTAL, HEPATIC], UNDETERMINED)
     return lumen.paint(labels, vessels)
 
 
-def _cost_from_root(lumen: Lumen, pairs: np.ndarray, belief: np.ndarray, vein: int) -> np.ndarray:
+def _cost_from_root(lumen: Lumen, steps: _Steps, belief: np.ndarray, vein: int) -> np.ndarray:
     count, sure = len(belief), belief > _SURE
     if not sure.any():
         return np.full(count, np.inf)
@@ -53,17 +69,14 @@ def _cost_from_root(lumen: Lumen, pairs: np.ndarray, belief: np.ndarray, vein: i
     root = lumen.trunk_end(lumen.longest(stretches, sure), vein)
     distance = np.linalg.norm(lumen.points_mm - lumen.points_mm[root], axis=1)
 
-    start, end = np.vstack([pairs, pairs[:, ::-1]]).T
-    doubt = 1.001 - belief[end]
-    widening = np.maximum(np.log(lumen.room_mm[end] / lumen.room_mm[start]), 0)
-    returning = np.maximum(distance[start] - distance[end], 0)
-    steps = np.tile(lumen.lengths_mm(pairs), 2) * doubt**3
-    steps += (_CAUTION + doubt) * (_WIDENING * widening + _RETURNING * returning)
+    doubt = 1.001 - belief
+    returning = np.maximum(distance[steps.start] - distance[steps.end], 0)
+    costs = steps.length_mm * (doubt**3)[steps.end]
+    costs += (_CAUTION + doubt)[steps.end] * (_WIDENING * steps.widening + _RETURNING * returning)
 
     # One further node leads to every place where the tree may begin.
     seeds = np.flatnonzero(sure)
     fees = _FRESH_START * (1 - volumes[stretches[seeds]] / _ROOT_MM3).clip(1e-6)
-    edges = np.r_[start, np.full(len(seeds), count)], np.r_[end, seeds]
-    return csgraph.dijkstra(sparse.csr_matrix((np.r_[steps, fees], edges), (count + 1,) * 2), indices=count)[
-        :-1
-    ]
+    edges = np.r_[steps.start, np.full(len(seeds), count)], np.r_[steps.end, seeds]
+    ways = sparse.csr_matrix((np.r_[costs, fees], edges), (count + 1,) * 2)
+    return csgraph.dijkstra(ways, indices=count)[:-1]
