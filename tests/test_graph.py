@@ -61,6 +61,23 @@ def test_the_orders_of_a_forked_tree_whose_bump_is_no_branch(spacing):
     assert left.points_mm[0] == trunk.points_mm[-1] == pytest.approx((0, 0, 15), abs=3)
 
 
+@pytest.mark.parametrize("spacing", SPACINGS)
+@pytest.mark.parametrize("half_widths", [(11, 11), (12, 7), (11, 4)])
+def test_the_rim_of_an_oval_vessel_with_flat_ends_is_no_branch(half_widths, spacing):
+    twig = drawn([tube([(0, 0, 10), (35, 10, -20)], 2)], spacing)
+    points = twig.grid.index_to_world(np.moveaxis(np.indices(twig.grid.shape), 0, -1))
+    cava = (np.linalg.norm(points[..., :2] / half_widths, axis=-1) < 1) & (abs(points[..., 2]) < 40)
+    branches = trace_veins(twig.with_data(2 * (twig.data | cava)), None).branches
+    assert len(branches) == 3
+    assert min(np.linalg.norm(np.subtract(b.points_mm[-1], (35, 10, -20))) for b in branches) < 3
+
+
+@pytest.mark.parametrize("spacing", SPACINGS)
+def test_a_twig_forks_where_its_axis_meets_the_trunks(spacing):
+    parts = tube([(0, 0, 45), (0, 0, -40)], 3), tube([(0, 0, 15), (35, 0, -12)], 1.5)
+    assert traced(*parts, spacing=spacing)[0].points_mm[-1] == pytest.approx((0, 0, 15), abs=2)
+
+
 @pytest.mark.parametrize("weakest", [1.5, 3, 4.2])
 def test_a_loop_opens_at_its_weakest_link(weakest):
     def ring(angle):
@@ -110,16 +127,21 @@ def test_specks_have_no_branches():
 
 @pytest.mark.parametrize("spacing", SPACINGS)
 def test_a_phantoms_trees_are_measured_truly(spacing):
-    phantom = make_phantom(11, look=Look(*spacing[1:], 70, 10, 0), crop=True)
+    phantom = make_phantom(44, look=Look(*spacing[1:], 70, 10, 2), crop=True)
     errors = measure(phantom, hepatree.analyze(liver=phantom.case.liver, veins=phantom.vein_labels))
     assert abs(errors.length) < 0.05
     assert np.abs(errors.diameters_mm).mean() < 0.5
     assert np.mean(errors.forks_found) >= 0.95
     assert len(errors.territories) >= 4
-    # In thick slices one territory in a few dozen is off by more than 5%, as one is here.
-    *others, worst = np.sort(np.abs(errors.territories))
-    assert max(others) < 0.05
-    assert worst < (0.05 if spacing[2] == 1 else 0.12)
+    assert np.abs(errors.territories).max() < 0.05
+
+
+def test_a_portal_tree_without_its_trunk_is_rooted_at_the_hilum():
+    """The right lower branch is as thick as any, and ends by the capsule farther down than the hilum."""
+    right = [tube([(0, 0, 0), (-15, 0, 0), end], 3) for end in [(-20, 0, -45), (-45, 0, 20), (-15, 20, 40)]]
+    veins = drawn([*right, tube([(10, 0, 8), (45, 0, 25)], 3)])
+    depth = veins.with_data(np.full(veins.grid.shape, 10, np.float32))
+    assert trace_veins(veins, None, depth).branches[0].points_mm[0] == pytest.approx((0, 0, 0), abs=6)
 
 
 @pytest.mark.parametrize("order", [AXIS_ORDERS[7], AXIS_ORDERS[29]])

@@ -96,6 +96,10 @@ class Lumen:
         outwards = points @ _OUTWARDS.get(vein, _OUTWARDS[HEPATIC])
         # A branch may run as far that way, and be as thick, but inside the liver.
         outwards -= 1.5 * self.depths_mm[thick].clip(-5)
+        if vein == PORTAL and self.depths_mm.any():
+            # A mask that ends at the liver has no trunk, and its hilum is known only by lying amid the tree.
+            middle = np.average(self.points_mm, axis=0, weights=self.volumes_mm3)
+            outwards -= 0.8 * np.linalg.norm(points - middle, axis=1) * (self.depths_mm[thick] > -3)
         # A trunk that runs across that way has no outermost point, so its two ends get a head start.
         end = np.linalg.norm(points - points.mean(axis=0), axis=1).argmax()
         outwards[[end, np.linalg.norm(points - points[end], axis=1).argmax()]] += self.radii_mm[thick].max()

@@ -1,5 +1,7 @@
 """The centre and size of a vessel's cross-section, finer than a voxel."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hepatree.geometry import Volume, sample
@@ -9,10 +11,18 @@ _OVAL = 1.4
 """A ray that runs farther than this many median rays has gone down a side branch."""
 
 
+class Sections(NamedTuple):
+    centres_mm: np.ndarray
+    radii_mm: np.ndarray
+    """Of circles of equal area. Outside the mask, they are 0."""
+    walled: np.ndarray
+    """Whether every ray met a wall within about two radii."""
+
+
 def cross_sections(
     mask: Volume, points_mm: np.ndarray, directions: np.ndarray, rough_radii_mm: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Centres, and radii of circles of equal area, from rays to the wall. Outside the mask, radii are 0."""
+) -> Sections:
+    """From rays to the wall, across each direction."""
     helper = np.eye(3)[np.abs(directions).argmin(axis=1)]
     first = _unit(np.cross(directions, helper))
     second = _unit(np.cross(directions, first))
@@ -24,13 +34,15 @@ def cross_sections(
         mask,
         points_mm[:, None, None] + rays[:, :, None] * (step[:, None] * np.arange(_SAMPLES))[:, None, :, None],
     )
+    walled = (values < 0.5).any(axis=-1).all(axis=-1)
     values[..., -1] = 0
     beyond = (values < 0.5).argmax(axis=-1, keepdims=True)
     inner, outer = (np.take_along_axis(values, index, -1) for index in (beyond - 1, beyond))
     lengths = np.where(beyond > 0, beyond - (0.5 - outer) / np.maximum(inner - outer, 1e-6), 0)[..., 0]
     lengths = np.minimum(lengths, _OVAL * np.median(lengths, axis=1, keepdims=True)) * step[:, None]
     # For a circle, the mean squared ray gives its area, and the mean ray half the way to its centre.
-    return points_mm + 2 * (rays * lengths[..., None]).mean(axis=1), np.sqrt((lengths**2).mean(axis=1))
+    centres = points_mm + 2 * (rays * lengths[..., None]).mean(axis=1)
+    return Sections(centres, np.sqrt((lengths**2).mean(axis=1)), walled)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
