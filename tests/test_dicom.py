@@ -203,6 +203,7 @@ def test_a_series_is_taken_by_its_number_or_uid(tmp_path):
     write_series(CT, tmp_path / "a", number=2)
     write_series(other, tmp_path / "b", number=3, uid=uid)
     assert_reads_as(tmp_path, other, "3")
+    assert_reads_as(tmp_path, other, "3.0")
     assert_reads_as(tmp_path, other, uid)
     with pytest.raises(InputError, match=r"no series 4.*--series: 2 \(10 slices\); 3 \(10 slices\)"):
         open_scan(tmp_path, "4")

@@ -34,7 +34,7 @@ def cross_sections(
         mask,
         points_mm[:, None, None] + rays[:, :, None] * (step[:, None] * np.arange(_SAMPLES))[:, None, :, None],
     )
-    walled = (values < 0.5).any(axis=-1).all(axis=-1)
+    walled = values.min(axis=-1).max(axis=-1) < 0.5
     values[..., -1] = 0
     beyond = (values < 0.5).argmax(axis=-1, keepdims=True)
     inner, outer = (np.take_along_axis(values, index, -1) for index in (beyond - 1, beyond))

@@ -52,7 +52,8 @@ def open_scan(source: Source, series: str | None = None, networks: Networks | No
             raise InputError("--series chooses among DICOM series, and this input is not DICOM.")
         return read_scan(source)
     with open_study(Path(source)) as found:
-        wanted = [each for each in found if series in (None, each.id, each.text("SeriesInstanceUID"))]
+        # A table's column of numbers with blanks in it is often saved as 4.0.
+        wanted = [s for s in found if series in (None, s.id, f"{s.id}.0", s.text("SeriesInstanceUID"))]
         if not wanted:
             raise InputError(f"{source} has no series {series}. {_listing(found)}")
         if len(wanted) == 1:
