@@ -55,8 +55,11 @@ def test_a_scan_that_misses_the_liver(real_data, part):
         hepatree.segment(case.ct.crop((slice(None), slice(None), slices)))
 
 
-@pytest.mark.parametrize("axis", range(3))
-def test_a_header_that_mirrors_the_patient_gives_no_result(real_data, axis):
-    ct = read_case(real_data / "coarse" / "ircad-19").ct
-    with pytest.raises(NoLiverError):
+@pytest.mark.parametrize("name", ["07", "19"])
+@pytest.mark.parametrize(
+    ("axis", "way"), [(0, "left to right"), (1, "front to back"), (2, "head to foot"), ((0, 1), "both ways")]
+)
+def test_a_header_that_mirrors_the_patient_gives_no_result(real_data, name, axis, way):
+    ct = read_case(real_data / "coarse" / f"ircad-{name}").ct.in_lps_order()
+    with pytest.raises(NoLiverError, match=f"mirrored {way}"):
         hepatree.segment(ct.with_data(np.flip(ct.data, axis)))

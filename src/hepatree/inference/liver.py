@@ -1,13 +1,25 @@
 """The liver stage: the organ and its Couinaud segments."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy import ndimage
 
 from hepatree.errors import NoLiverError
 from hepatree.geometry import Grid, Volume, bounding_box, resample, resample_labels, smooth
 
+if TYPE_CHECKING:
+    from hepatree.inference.predictor import Predictor
+
 MIN_LIVER_ML = 100.0
-MIN_CERTAINTY = 0.5
+MIN_CERTAINTY, SURE = 0.5, 0.68
+_MIRRORS = {
+    "left to right": (0,),
+    "front to back": (1,),
+    "head to foot": (2,),
+    "both ways in the axial plane": (0, 1),
+}
+_SURER = 0.12
 _EDGE_MM = 8.0
 _SMOOTHING_MM = 1.8
 """Where the network is unsure, its answer is chequered. This much blur evens that out."""
@@ -20,6 +32,20 @@ def certainty(probability: Volume) -> float:
     """Of the voxels that the network takes for possibly liver, the share that it is sure of."""
     sure, possible = (int(np.count_nonzero(probability.data > level)) for level in (0.9, 0.1))
     return sure / max(possible, 1)
+
+
+def check_orientation(predictor: "Predictor", ct: Volume, probability: Volume) -> None:
+    """Refuse a scan whose liver is doubtful as it lies, and plain in a mirror."""
+    if (own := certainty(probability)) >= SURE:
+        return
+    image = predictor.prepare(ct)
+    for way, axes in _MIRRORS.items():
+        mirrored = predictor(image.with_data(np.flip(image.data, axes).copy(order="F"))).mask
+        if certainty(mirrored) >= max(SURE, own + _SURER):
+            raise NoLiverError(
+                f"The liver looks right only when the scan is mirrored {way}. Correct the orientation in its "
+                "header or, if the patient truly lies so, give a mask with --liver."
+            )
 
 
 def liver_mask(probability: Volume, grid: Grid) -> Volume:

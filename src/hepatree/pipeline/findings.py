@@ -7,7 +7,7 @@ import numpy as np
 from hepatree.anatomy.phase import Enhancement
 from hepatree.errors import NotALiverScanError
 from hepatree.geometry import Grid, Volume, resample_labels
-from hepatree.inference.liver import certainty
+from hepatree.inference.liver import SURE, certainty
 from hepatree.io.scan import Scan
 from hepatree.pipeline.summary import Finding
 
@@ -16,7 +16,6 @@ _LIVER_ML = (700, 4000)
 _WEAK_HU, _WEAK_AGAINST_NOISE = 35, 2.5
 _INVISIBLE_HU, _DULL_HU = 10, 110
 _THICK_MM = 3.5
-_SURE = 0.68
 _NO_VESSELS, _FEW_VESSELS = 0.001, 0.01
 """Shares of the liver's volume."""
 _ATTACHED_PERCENT = 75
@@ -113,11 +112,11 @@ def unrecognised(liver: Volume, probability: Volume) -> Finding | None:
 
 
 def uncertain(probability: Volume) -> Finding | None:
-    if certainty(probability) >= _SURE:
+    if certainty(probability) >= SURE:
         return None
     return Finding(
         code="liver_uncertain",
-        message="The liver's outline is uncertain. Check it, and the orientation in the scan's header.",
+        message="The liver's outline is uncertain. Check it before you use a number.",
     )
 
 

@@ -16,7 +16,7 @@ from hepatree.anatomy.phase import measure_enhancement
 from hepatree.anatomy.trunks import join_trunks
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
-from hepatree.inference.liver import couinaud_segments, liver_mask
+from hepatree.inference.liver import check_orientation, couinaud_segments, liver_mask
 from hepatree.inference.networks import Networks
 from hepatree.inference.prepare import liver_median_hu
 from hepatree.inference.vessels import HILUM_MM, find_vessels
@@ -82,6 +82,8 @@ def segment_with(
 
     with timed("liver"):
         organ = networks["liver"].on_scan(ct)
+        if not given:
+            check_orientation(networks["liver"], ct, organ.mask)
         # Everything from here to the result works on the liver's box alone.
         boxed = (given or liver_mask(organ.mask, ct.grid)).trim(HILUM_MM / 2)
         liver_hu = liver_median_hu(ct, boxed)
