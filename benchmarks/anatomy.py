@@ -16,7 +16,7 @@ from hepatree.io.masks import HEPATIC, PORTAL, read_mask
 from hepatree.io.nifti import write_nifti
 from hepatree.phantom.generate import Look, make_phantom
 
-_SEEDS = range(60, 72)
+_SEEDS = (*range(20, 26), *range(60, 72))
 
 
 def _right(veins: Volume, on: np.ndarray, label: int) -> float:
