@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import AXIS_ORDERS, drawn, reoriented, tube
+from helpers import AXIS_ORDERS, drawn, reoriented, tube, world_points
 from scipy.spatial.transform import Rotation
 from trees import measure
 
@@ -65,7 +65,7 @@ def test_the_orders_of_a_forked_tree_whose_bump_is_no_branch(spacing):
 @pytest.mark.parametrize("half_widths", [(11, 11), (12, 7), (11, 4)])
 def test_the_rim_of_an_oval_vessel_with_flat_ends_is_no_branch(half_widths, spacing):
     twig = drawn([tube([(0, 0, 10), (35, 10, -20)], 2)], spacing)
-    points = twig.grid.index_to_world(np.moveaxis(np.indices(twig.grid.shape), 0, -1))
+    points = world_points(twig.grid)
     cava = (np.linalg.norm(points[..., :2] / half_widths, axis=-1) < 1) & (abs(points[..., 2]) < 40)
     branches = trace_veins(twig.with_data(2 * (twig.data | cava)), None).branches
     assert len(branches) == 3
