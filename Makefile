@@ -1,9 +1,10 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 VENV ?= .venv
 NNUNET ?= .venv-nnunet
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark python
 
 demo: $(VENV)/.installed
 	$(BIN)/hepatree demo -o demo --overwrite
@@ -20,8 +21,12 @@ lint: $(VENV)/.installed-dev
 benchmark: $(VENV)/.installed $(NNUNET)/.installed
 	$(BIN)/python benchmarks/run.py --nnunet-python $(NNUNET)/bin/python
 
-$(VENV)/.installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
+python:
+	@$(PYTHON) -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2>/dev/null || \
+	  { echo "Install Python $(VERSION), so that python$(VERSION) runs it, or name it: make PYTHON=/its/path" >&2; exit 1; }
+
+$(VENV)/.installed: pyproject.toml constraints.txt .python-version | python
+	$(PYTHON) -m venv --clear $(VENV)
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	touch $@
 
@@ -30,7 +35,7 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	touch $@
 
 # The peer that the benchmark times lives apart from the product.
-$(NNUNET)/.installed: benchmarks/nnunet.txt
-	$(PYTHON) -m venv $(NNUNET)
+$(NNUNET)/.installed: benchmarks/nnunet.txt .python-version | python
+	$(PYTHON) -m venv --clear $(NNUNET)
 	$(NNUNET)/bin/pip install --quiet -r $<
 	touch $@

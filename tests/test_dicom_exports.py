@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -112,6 +113,17 @@ def test_both_come_back_voxel_for_voxel_and_valid(tmp_path, order):
             assert (
                 max(len(str(value)) for value in (element.value if element.VM > 1 else [element.value])) <= 16
             )
+
+
+def test_an_export_leaves_no_database_open(tmp_path, monkeypatch):
+    opened, connect = [], sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *given: opened.append(connect(*given)) or opened[-1])
+    write_series(blank(SQUARE), tmp_path / "ct", in_a_study())
+    export(tmp_path / "ct", shapes(SQUARE), tmp_path)
+    assert opened
+    for connection in opened:
+        with pytest.raises(sqlite3.ProgrammingError, match="closed"):
+            connection.execute("SELECT 1")
 
 
 def test_plastimatch_fills_the_contours_as_they_were(tmp_path):

@@ -29,7 +29,7 @@ def reading(what: object) -> Iterator[None]:
     """Name `what` in any failure of a parser. Parsers raise all kinds of error on a damaged file."""
     try:
         yield
-    except (HepatreeError, MemoryError):
+    except HepatreeError, MemoryError:
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__

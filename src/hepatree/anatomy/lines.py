@@ -29,7 +29,7 @@ class Line:
     is_spur: bool = False
 
     @classmethod
-    def through(cls, parent: int, points: np.ndarray, radii: np.ndarray, crosses: np.ndarray) -> "Line":
+    def through(cls, parent: int, points: np.ndarray, radii: np.ndarray, crosses: np.ndarray) -> Line:
         """`crosses` says of each step between the points whether it is a bridge."""
         along = np.r_[0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum()]
         at = np.linspace(0, along[-1], max(round(along[-1] / STEP_MM), 1) + 1)

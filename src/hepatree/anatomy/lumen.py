@@ -34,7 +34,7 @@ class Lumen:
     """How far each node lies inside the liver, or zeros where that is unknown."""
 
     @classmethod
-    def of(cls, mask: Volume, depth: Volume | None = None) -> "Lumen":
+    def of(cls, mask: Volume, depth: Volume | None = None) -> Lumen:
         """The mask must not be empty."""
         mask = mask.trim().in_lps_order()
         mask = mask.with_data(mask.data != 0).pad(1)

@@ -25,7 +25,7 @@ class Parenchyma:
     segments: np.ndarray | None
 
     @classmethod
-    def of(cls, liver: Volume, segments: Volume | None, tumour: Volume | None) -> "Parenchyma":
+    def of(cls, liver: Volume, segments: Volume | None, tumour: Volume | None) -> Parenchyma:
         """All on one grid. `segments` fills the liver, and `tumour` lies in it."""
         low, high = liver.trim().grid.bounds_mm
         grid = Grid.upright(low.round(3), high.round(3), _SPACING_MM)

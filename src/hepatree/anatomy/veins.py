@@ -39,7 +39,7 @@ class _Steps(NamedTuple):
     widening: np.ndarray
 
     @classmethod
-    def of(cls, lumen: Lumen, pairs: np.ndarray) -> "_Steps":
+    def of(cls, lumen: Lumen, pairs: np.ndarray) -> _Steps:
         start, end = np.hstack([pairs.T, pairs.T[::-1]])
         width = np.log(lumen.room_mm)
         return cls(start, end, np.tile(lumen.lengths_mm(pairs), 2), np.maximum(width[end] - width[start], 0))

@@ -85,11 +85,11 @@ def analyze(
     typer.echo(f"Results are in {output}.")
 
 
-def _print_measures(measures: "Measures") -> None:
+def _print_measures(measures: Measures) -> None:
     def ml(value: float | None) -> str:
         return "unknown" if value is None else f"{value:.0f} ml"
 
-    def near(vessel: "Nearness | None") -> str:
+    def near(vessel: Nearness | None) -> str:
         return f"{vessel.distance_mm:.1f} mm (branch {vessel.branch})" if vessel else "none"
 
     sides = "".join(f", {side} {ml(value)}" for side, value in (measures.hemilivers_ml or {}).items())

@@ -44,7 +44,7 @@ def batch(
 
     with progress_bars(shown=True) as show:
 
-        def report(outcome: "Outcome", done: int, count: int) -> None:
+        def report(outcome: Outcome, done: int, count: int) -> None:
             show("Cases", done / count, f"{done} of {count}")
 
         outcomes = run.batch(

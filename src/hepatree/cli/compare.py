@@ -38,7 +38,7 @@ def compare(
         typer.echo(f"Each method's models, masks and scores by case are in {folder}.")
 
 
-def _print_outcomes(outcomes: "list[Outcome]") -> None:
+def _print_outcomes(outcomes: list[Outcome]) -> None:
     rows = []
     for outcome in outcomes:
         summary, minutes = outcome.scores.summary(), outcome.training_minutes

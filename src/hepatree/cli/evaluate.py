@@ -39,7 +39,7 @@ def evaluate(
             write_bytes(target, text().encode(errors="replace"), overwrite)
 
 
-def print_scores(result: "Evaluation") -> None:
+def print_scores(result: Evaluation) -> None:
     lines = result.lines()
     if len({row.case for row in result.rows}) == 1:  # One case needs no mean or SD.
         lines = lines[: len(result.rows)]

@@ -21,7 +21,7 @@ class Skeleton:
     """The millimetres between voxels that touch, each pair once."""
 
     @classmethod
-    def of(cls, mask: Volume) -> "Skeleton":
+    def of(cls, mask: Volume) -> Skeleton:
         """By three-dimensional thinning on the voxel grid."""
         voxels = np.argwhere(skeletonize(np.ascontiguousarray(mask.data)))
         first, second = KDTree(voxels).query_pairs(1, p=np.inf, output_type="ndarray").T

@@ -63,4 +63,6 @@ def segmentation(masks: Mapping[Structure, Planes], source: SourceSlices, is_aut
         device_serial_number="0",
         content_label="LIVER",
     )
+    # highdicom indexes the frames in an SQLite database, and has no call that closes it.
+    dataset._db_con.close()
     return source.to_bytes(dataset)

@@ -49,7 +49,7 @@ def mesh_files(masks: Mapping[str, Volume]) -> dict[str, bytes]:
     return files | {SCENE: trimesh.exchange.gltf.export_glb(scene, include_normals=True)}
 
 
-def surface(mask: Volume, spacing_mm: float) -> "Trimesh":
+def surface(mask: Volume, spacing_mm: float) -> Trimesh:
     """With outward faces. It is closed also where the mask meets its grid's edge."""
     from skimage.measure import marching_cubes
     from trimesh import Trimesh

@@ -1,7 +1,5 @@
 """Where voxels lie in the patient."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import product
 

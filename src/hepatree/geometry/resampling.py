@@ -31,7 +31,7 @@ def resample(
     *,
     antialias: bool = True,
     clip: tuple[float, float] | None = None,
-    gpu: "torch.device | None" = None,
+    gpu: torch.device | None = None,
 ) -> Volume:
     """Interpolate linearly, to float32. Past the source's edge, its edge values continue.
 
@@ -145,7 +145,7 @@ def _bands(positions: np.ndarray, size: int, step: float, antialias: bool) -> _B
 
 
 def _multiply_on(
-    gpu: "torch.device", slices: np.ndarray, axes: tuple[_Bands, ...], clip: tuple[float, float] | None
+    gpu: torch.device, slices: np.ndarray, axes: tuple[_Bands, ...], clip: tuple[float, float] | None
 ) -> np.ndarray:
     import torch
 

@@ -34,7 +34,7 @@ def certainty(probability: Volume) -> float:
     return sure / max(possible, 1)
 
 
-def check_orientation(predictor: "Predictor", ct: Volume, probability: Volume) -> None:
+def check_orientation(predictor: Predictor, ct: Volume, probability: Volume) -> None:
     """Refuse a scan whose liver is doubtful as it lies, and plain in a mirror."""
     if (own := certainty(probability)) >= SURE:
         return

@@ -33,7 +33,7 @@ class Networks:
         self._loaded: dict[Task, Predictor] = {}
         self._lock = threading.Lock()
 
-    def __getitem__(self, task: Task) -> "Predictor":
+    def __getitem__(self, task: Task) -> Predictor:
         with self._lock:
             if task not in self._loaded:
                 from hepatree.inference.device import choose_device, choose_precision
@@ -49,6 +49,6 @@ class Networks:
             self[task]
 
     @classmethod
-    def portable(cls) -> "Networks":
+    def portable(cls) -> Networks:
         """The bundled ones on the CPU in float32, which give one result on every machine."""
         return cls(device="cpu", precision="float32")

@@ -21,7 +21,7 @@ def liver_median_hu(ct: Volume, liver: Volume) -> float:
 
 
 def prepare(
-    ct: Volume, spec: ModelSpec, liver: Volume | None = None, gpu: "torch.device | None" = None
+    ct: Volume, spec: ModelSpec, liver: Volume | None = None, gpu: torch.device | None = None
 ) -> Volume:
     """The whole scan for a liver model; the box round `liver` for a vessel model."""
     settings = spec.preprocessing

@@ -29,7 +29,7 @@ class Vessels(NamedTuple):
     """From `depth_in_region`."""
 
 
-def find_vessels(predictor: "Predictor", ct: Volume, liver: Volume) -> Vessels:
+def find_vessels(predictor: Predictor, ct: Volume, liver: Volume) -> Vessels:
     """On the grid of `liver`, which may be cropped."""
     spec = predictor.spec
     image, depth = predictor.prepare(ct, liver), depth_in_region(liver)

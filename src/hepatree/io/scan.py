@@ -29,7 +29,7 @@ class Scan:
     ct: Volume
     header: nib.Nifti1Header | None = None
     """The NIfTI header whose geometry the results repeat."""
-    series: "Series | None" = None
+    series: Series | None = None
     reason: str | None = None
     """Why it is this series."""
 
@@ -55,7 +55,7 @@ def read_scan(source: Source) -> Scan:
 
 
 @contextmanager
-def open_study(path: Path) -> Iterator[list["Series"]]:
+def open_study(path: Path) -> Iterator[list[Series]]:
     """The CT series of a folder or zip. One slice stands for its series, whose other slices lie beside it."""
     from hepatree.io.dicom_headers import read_slices
     from hepatree.io.dicom_series import find_series
@@ -73,7 +73,7 @@ def open_study(path: Path) -> Iterator[list["Series"]]:
         yield find_series(files, path)
 
 
-def read_dicom(series: "Series", reason: str | None = None, about_mm: float = 0) -> Scan:
+def read_dicom(series: Series, reason: str | None = None, about_mm: float = 0) -> Scan:
     from hepatree.io.dicom import read_series
 
     return Scan(_checked(read_series(series, about_mm), f"Series {series.id}"), None, series, reason)

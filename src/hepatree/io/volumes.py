@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import TypeAlias
 
 import nibabel as nib
 
@@ -11,7 +10,7 @@ from hepatree.geometry import Grid, Volume
 from hepatree.io.itk import READERS, read_itk
 from hepatree.io.nifti import is_nifti, read_nifti, to_volume
 
-Source: TypeAlias = str | os.PathLike[str] | nib.Nifti1Image | Volume
+type Source = str | os.PathLike[str] | nib.Nifti1Image | Volume
 
 
 def is_volume_file(path: Path) -> bool:

@@ -1,7 +1,5 @@
 """The model file: one safetensors file that describes itself. Nothing is unpickled or downloaded."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Mapping

@@ -114,9 +114,9 @@ class TrainingRecord(Settings):
     processes: int = 1
     validation_dice: float | None
     hepatree_version: str
-    started_from: "TrainingRecord | None" = None
+    started_from: TrainingRecord | None = None
 
-    def stages(self) -> list["TrainingRecord"]:
+    def stages(self) -> list[TrainingRecord]:
         """Every run behind the weights, from the first."""
         return [*(self.started_from.stages() if self.started_from else []), self]
 

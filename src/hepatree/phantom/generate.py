@@ -48,7 +48,7 @@ class Look:
                 raise InputError(f"A phantom's {name} must be from {low} to {high}, not {value}.")
 
     @classmethod
-    def random(cls, seed: int) -> "Look":
+    def random(cls, seed: int) -> Look:
         """Anything from a crisp scan to a poor one."""
         rng = np.random.default_rng([seed, 1])
         contrast_hu = np.exp(rng.uniform(np.log(36), np.log(130)))

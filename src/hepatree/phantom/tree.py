@@ -21,7 +21,7 @@ class Tree:
     parents: np.ndarray
     radii_mm: np.ndarray
 
-    def wider_than(self, radius_mm: float) -> "Tree":
+    def wider_than(self, radius_mm: float) -> Tree:
         """The tree without its thinner twigs. Radii never rise away from the root, so it stays one piece."""
         kept = self.radii_mm >= radius_mm
         parents = np.where(self.parents < 0, -1, (np.cumsum(kept) - 1)[self.parents])

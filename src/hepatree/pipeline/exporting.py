@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _MAIN_SHARE = 0.07
 
 
-def export_files(analysis: "Analysis", asked: Sequence[str]) -> dict[str, bytes]:
+def export_files(analysis: Analysis, asked: Sequence[str]) -> dict[str, bytes]:
     # These need the most memory, so they come before the others' results take any.
     files = _dicom(analysis, kinds) if (kinds := [name for name in asked if name in NEED_DICOM]) else {}
     if "report" in asked:
@@ -32,7 +32,7 @@ def export_files(analysis: "Analysis", asked: Sequence[str]) -> dict[str, bytes]
     return files
 
 
-def _dicom(analysis: "Analysis", kinds: list[str]) -> dict[str, bytes]:
+def _dicom(analysis: Analysis, kinds: list[str]) -> dict[str, bytes]:
     from hepatree.export.dicom_seg import segmentation
     from hepatree.export.dicom_source import SourceSlices
     from hepatree.export.rtstruct import structure_set
@@ -46,7 +46,7 @@ def _dicom(analysis: "Analysis", kinds: list[str]) -> dict[str, bytes]:
         return {EXPORTS[kind][0]: writers[kind](present, source, is_automatic) for kind in kinds}
 
 
-def _structures(masks: "Masks") -> Iterator[tuple[structures.Structure, Volume]]:
+def _structures(masks: Masks) -> Iterator[tuple[structures.Structure, Volume]]:
     yield structures.LIVER, masks.liver
     for volume, group in ((masks.veins, structures.VESSELS), (masks.segments, structures.SEGMENTS)):
         if volume:
@@ -55,7 +55,7 @@ def _structures(masks: "Masks") -> Iterator[tuple[structures.Structure, Volume]]
         yield structures.TUMOUR, masks.tumour
 
 
-def _report(analysis: "Analysis") -> bytes:
+def _report(analysis: Analysis) -> bytes:
     from hepatree.export.report.page import draw_slices, render
 
     masks, (scan, summary, _), graph = analysis.masks, analysis.origin, analysis.graph

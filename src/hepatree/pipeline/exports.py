@@ -42,7 +42,7 @@ def earlier_record(path: Path) -> dict[str, Any]:
     """What an earlier result says of itself. It tells our files from a user's own of the same names."""
     try:
         record = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
     return record if isinstance(record, dict) and "hepatree_version" in record else {}
 

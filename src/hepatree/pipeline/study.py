@@ -64,7 +64,7 @@ def open_scan(source: Source, series: str | None = None, networks: Networks | No
         return read_dicom(wanted[study.candidates.index(study.chosen)], study.reason)
 
 
-def _survey(found: list["Series"], source: object, networks: Networks) -> Study:
+def _survey(found: list[Series], source: object, networks: Networks) -> Study:
     candidates, damaged = [], []
     for series in found:
         first = series.slices[0]
@@ -97,7 +97,7 @@ def _survey(found: list["Series"], source: object, networks: Networks) -> Study:
     return Study(candidates=candidates, chosen=best[0] if best else None, reason=reason)
 
 
-def _sampled(series: "Series") -> Volume:
+def _sampled(series: Series) -> Volume:
     return read_dicom(series, about_mm=_SURVEY_MM).ct
 
 
@@ -115,5 +115,5 @@ def _measure(candidate: Candidate, read: Callable[[], Volume], networks: Network
     return True
 
 
-def _listing(found: list["Series"]) -> str:
+def _listing(found: list[Series]) -> str:
     return f"Choose with --series: {'; '.join(map(str, found))}."

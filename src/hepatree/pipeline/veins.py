@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def label_veins(
-    predictor: "Predictor", liver: Volume, vessels: Volume, contrast: Contrast | None, depth: Volume
+    predictor: Predictor, liver: Volume, vessels: Volume, contrast: Contrast | None, depth: Volume
 ) -> Volume:
     """The vessel mask as 1 portal, 2 hepatic and 3 undetermined."""
     if not vessels.data.any():

@@ -53,7 +53,7 @@ class Example:
         """The first and last voxel, along each axis, of the part that is worth a patch."""
         return np.percentile(self.any_voxels, [0.5, 99.5], axis=0)
 
-    def to(self, device: torch.device) -> "Example":
+    def to(self, device: torch.device) -> Example:
         parts = None if self.parts is None else self.parts.to(device)
         return replace(self, channels=self.channels.to(device), parts=parts)
 

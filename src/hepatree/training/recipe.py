@@ -117,12 +117,12 @@ class Recipe(Settings):
             raise ValueError("augmentation.fatty_liver, tumours and masses are for liver models")
         return self
 
-    def on_fold(self, fold: int) -> "Recipe":
+    def on_fold(self, fold: int) -> Recipe:
         if self.split is None:
             raise InputError("The recipe has no [split], so it has no folds.")
         return self.model_copy(update={"split": self.split.model_copy(update={"fold": fold})})
 
-    def difference(self, other: "Recipe") -> str | None:
+    def difference(self, other: Recipe) -> str | None:
         """The first table in which the two differ in a way that changes the weights."""
         mine, theirs = (
             dict(each) | {"card": None, "model": each.model.trained_part()} for each in (self, other)

@@ -28,7 +28,7 @@ class Schedule:
         self._log_least[0] = self._log_least[1] if len(beta) > 1 else self._log_most[0]
 
     @classmethod
-    def linear(cls) -> "Schedule":
+    def linear(cls) -> Schedule:
         return cls((1 - torch.linspace(1e-4, 0.02, TIMESTEPS, dtype=torch.float64)).cumprod(0))
 
     def times(self, steps: int) -> list[int]:

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-
-_Module = TypeVar("_Module", bound=nn.Module)
 
 
 def sinusoid(positions: Tensor, width: int) -> Tensor:
@@ -19,7 +17,7 @@ def sinusoid(positions: Tensor, width: int) -> Tensor:
     return torch.cat([angles.cos(), angles.sin()], dim=1)
 
 
-def _zeroed(module: _Module) -> _Module:
+def _zeroed[M: nn.Module](module: M) -> M:
     for parameter in module.parameters():
         nn.init.zeros_(parameter)
     return module
