@@ -17,18 +17,18 @@ from hepatree.datasets.sources import Folders
 from hepatree.evaluation.metrics import dice, score
 from hepatree.evaluation.table import Evaluation, Row
 from hepatree.geometry import Grid, resample, resample_labels
-from hepatree.io.cases import Case, read_case
+from hepatree.io.cases import LabelledScan, read_case
 from hepatree.io.nifti import write_nifti
 from hepatree.phantom.fields import axes_mm, coverage, ellipsoid, paint, random_field
 
 
-def development_cases(data: Path) -> Iterator[tuple[str, Case]]:
+def development_cases(data: Path) -> Iterator[tuple[str, LabelledScan]]:
     """Each case's `labelled` is the region that is scored."""
     for entry in list_cases(Folders(kind="folders", path="ircad/*", within=("liver_no_cava",)), data):
         yield entry.name, entry.read()
 
 
-def host(data: Path, seed: int) -> Case | None:
+def host(data: Path, seed: int) -> LabelledScan | None:
     """Odd seeds lie in real livers, and even ones in generated abdomens."""
     return read_case(sorted((data / "lits").iterdir())[seed % 4]) if seed % 2 else None
 
@@ -36,7 +36,14 @@ def host(data: Path, seed: int) -> Case | None:
 def vessels(data: Path) -> None:
     heading(
         "Vessels on the development cases",
-        *("Case", "Dice", "clDice", "Dice, automatic", "clDice, automatic", "bfloat16 against float32"),
+        *(
+            "Case",
+            "Dice",
+            "clDice",
+            "Dice, automatic",
+            "clDice, automatic",
+            "bfloat16 against float32",
+        ),
     )
     rows, given_rows = [], []
     for name, case in development_cases(data):
@@ -79,13 +86,13 @@ def liver(data: Path) -> None:
     target("Couinaud mean >= 73", np.mean(rows, axis=0)[1] >= 73)
 
 
-def _fatty(case: Case) -> Case:
+def _fatty(case: LabelledScan) -> LabelledScan:
     shift = 10 - np.median(case.ct.data[case.liver.data > 0])
     share = ndimage.gaussian_filter(case.liver.data.astype(np.float32), 0.5)
     return replace(case, ct=case.ct.with_data(case.ct.data + shift * share))
 
 
-def _large_tumour(case: Case) -> Case:
+def _large_tumour(case: LabelledScan) -> LabelledScan:
     grid, hu = case.ct.grid, case.ct.data.astype(np.float32)
     centre = grid.index_to_world(np.argwhere(case.segments.data >= 7).mean(axis=0))
     share = coverage(ellipsoid(axes_mm(grid), centre, 60), 4) * case.liver.data
@@ -93,7 +100,7 @@ def _large_tumour(case: Case) -> Case:
     return replace(case, ct=case.ct.with_data(hu))
 
 
-def _thick_slices(case: Case) -> Case:
+def _thick_slices(case: LabelledScan) -> LabelledScan:
     return replace(case, ct=resample(case.ct, Grid.upright(*case.ct.grid.bounds_mm, (2.5, 2.5, 7.5))))
 
 

@@ -12,9 +12,10 @@ from tables import heading, row, target
 import hepatree
 from hepatree.geometry import Grid, Volume, resample_labels
 from hepatree.io.cases import find_volume
-from hepatree.io.masks import HEPATIC, PORTAL, read_mask
+from hepatree.io.masks import read_mask
 from hepatree.io.nifti import write_nifti
 from hepatree.phantom.generate import Look, make_phantom
+from hepatree.structures import HEPATIC, PORTAL
 
 _SEEDS = (*range(20, 26), *range(60, 72))
 

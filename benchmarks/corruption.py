@@ -17,7 +17,7 @@ from tables import heading, row, target
 
 from hepatree.cohort.cases import list_cases
 from hepatree.errors import HepatreeError
-from hepatree.inference.networks import Networks
+from hepatree.inference.models import Models
 from hepatree.io.nifti import write_nifti
 from hepatree.models.file import open_model
 from hepatree.pipeline.run import segment_with
@@ -63,9 +63,9 @@ def _damaged(content: bytes, rng: np.random.Generator) -> bytes:
 
 
 @cache
-def _networks() -> Networks:
+def _networks() -> Models:
     warnings.simplefilter("ignore")
-    return Networks()
+    return Models()
 
 
 def _use(path: Path) -> str:

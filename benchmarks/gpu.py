@@ -9,7 +9,7 @@ import torch
 from tables import heading, row, target
 
 import hepatree
-from hepatree.inference.networks import Networks
+from hepatree.inference.models import Models
 from hepatree.io.nifti import write_nifti
 from hepatree.phantom.generate import Look, make_phantom
 from hepatree.pipeline.run import segment_with
@@ -24,7 +24,7 @@ def times(data: Path) -> None:
     if not torch.cuda.is_available():
         print("\nThere is no CUDA device, so its times are not measured.")
         return
-    ct, networks = make_phantom(0, look=Look(0.72, 1.6, 70, 12, 3)).case.ct, Networks(device="cuda")
+    ct, networks = make_phantom(0, look=Look(0.72, 1.6, 70, 12, 3)).case.ct, Models(device="cuda")
     heading(f"{torch.cuda.get_device_name()}, a phantom of {ct.grid}", "Measure", "Seconds")
     runs = [segment_with(networks, ct).summary.seconds for _ in range(6)][1:]
     stages = {stage: statistics.median(run[stage] for run in runs) for stage in ("liver", "vessels", "veins")}

@@ -10,7 +10,7 @@ from tables import heading, row, target, totals
 
 import hepatree
 from hepatree.evaluation.metrics import score
-from hepatree.io.cases import Case
+from hepatree.io.cases import LabelledScan
 from hepatree.models.file import open_model
 from hepatree.training.recipe import read_table, to_recipe
 from hepatree.training.trainer import train
@@ -19,7 +19,7 @@ PAPERS = ("gatsegdiff", "ibimhav")
 RECIPES = Path(__file__).parents[1] / "recipes"
 
 
-def _scores(case: Case, model: str, **sampling: object) -> np.ndarray:
+def _scores(case: LabelledScan, model: str, **sampling: object) -> np.ndarray:
     found = hepatree.segment(case.ct, liver=case.liver, model=model, sampling=sampling).vessels
     scores = score(found, case.vessels, case.labelled)
     return 100 * np.array([scores.dice, scores.cldice])

@@ -28,7 +28,7 @@ def test_a_full_disk_leaves_nothing(tmp_path):
 
 def test_old_results_survive_a_refusal_and_a_failure(tmp_path):
     write(tmp_path, "old")
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="`overwrite`"):
         write(tmp_path, "new")
     with pytest.raises(OutputError, match="No space left"):
         write(tmp_path, "new", overwrite=True, fail=True)

@@ -70,7 +70,7 @@ def test_only_what_changed_is_done_again_and_no_correction_is_lost(small_scan, t
     assert statuses(cohort, out, precision="float32") == {"a": "failed", "b": "done"}
     assert (out / "a" / "liver.nii.gz").read_text() == "corrected"
     (out / "summary.csv").write_text("mine")
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="`overwrite`"):
         hepatree.batch(cohort, out)
 
 

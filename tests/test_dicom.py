@@ -10,7 +10,7 @@ from helpers import AXIS_ORDERS, compress, reoriented, small_ct, write_enhanced,
 from pydicom.uid import generate_uid
 
 from hepatree.errors import InputError
-from hepatree.pipeline.study import open_scan
+from hepatree.pipeline.series import open_scan
 
 CT = small_ct()
 
@@ -205,7 +205,7 @@ def test_a_series_is_taken_by_its_number_or_uid(tmp_path):
     assert_reads_as(tmp_path, other, "3")
     assert_reads_as(tmp_path, other, "3.0")
     assert_reads_as(tmp_path, other, uid)
-    with pytest.raises(InputError, match=r"no series 4.*--series: 2 \(10 slices\); 3 \(10 slices\)"):
+    with pytest.raises(InputError, match=r"no series 4.*`series`: 2 \(10 slices\); 3 \(10 slices\)"):
         open_scan(tmp_path, "4")
 
 

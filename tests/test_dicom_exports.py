@@ -26,7 +26,7 @@ from hepatree.export.dicom_source import SourceSlices
 from hepatree.export.rtstruct import structure_set
 from hepatree.geometry import Grid, Volume, resample_labels
 from hepatree.io.volumes import read_volume
-from hepatree.pipeline.study import open_scan
+from hepatree.pipeline.series import open_scan
 
 PORTAL, LIVER = structures.VESSELS[1], structures.LIVER
 OBLONG = Grid((90, 75, 12), np.array([[1 / 3, 0, 0, -30], [0, 1, 0, 12], [0, 0, 2.5, 100], [0, 0, 0, 1]]))

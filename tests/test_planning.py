@@ -115,7 +115,7 @@ def test_what_the_masks_cannot_tell_is_null(masks):
     assert [finding.code for finding in one.measures.findings] == ["no_hepatic_tree"]
     left = one.resect(divide=[2])
     assert left.without_drainage_ml is left.intact_ml is left.tumour_left_ml is None
-    with pytest.raises(InputError, match="--segments"):
+    with pytest.raises(InputError, match="`segments`"):
         one.resect("5-8")
 
     empty = masks["liver"].with_data(0 * masks["liver"].data)

@@ -103,8 +103,10 @@ def test_cuda_agrees_with_the_cpu(phantom, result):
 def test_tiles_agree_with_one_pass(phantom, name):
     file = open_model(name)
     predictor = Predictor(file.load(), file.info.spec, torch.device("cpu"), torch.float32)
-    image = prepare(phantom.case.ct, file.info.spec, phantom.case.liver)
-    whole, tiled = (predictor(image, None, voxels).mask.data for voxels in (10**9, image.data.size * 3 // 4))
+    (image,) = prepare(file.info.spec, phantom.case.ct, phantom.case.liver)
+    whole, tiled = (
+        predictor([image], None, voxels).mask.data for voxels in (10**9, image.data.size * 3 // 4)
+    )
     assert not np.array_equal(whole, tiled)
     assert dice(whole > 0.5, tiled > 0.5) > 0.99
 

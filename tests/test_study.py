@@ -14,7 +14,7 @@ from hepatree.anatomy.phase import Enhancement
 from hepatree.errors import InputError, NotALiverScanError
 from hepatree.geometry import Grid, Volume, resample
 from hepatree.pipeline.choice import Candidate, choose
-from hepatree.pipeline.study import open_scan
+from hepatree.pipeline.series import open_scan
 
 
 def rescanned(ct, spacing_mm):
@@ -89,10 +89,10 @@ def test_the_portal_phase_of_a_mixed_series_despite_its_name(phases, tmp_path, c
 def test_a_tie_two_patients_and_a_damaged_series_are_never_settled_silently(phases, tmp_path):
     write_series(phases["portal"], tmp_path / "a", number=1)
     paths = write_series(phases["portal"], tmp_path / "b", number=2)
-    with pytest.raises(InputError, match=r"equally good.*--series: 1 .*; 2 "):
+    with pytest.raises(InputError, match=r"equally good.*`series`: 1 .*; 2 "):
         open_scan(tmp_path)
     paths[30].unlink()
-    with pytest.raises(InputError, match=r"slice is missing in series 2.*--series: 1 "):
+    with pytest.raises(InputError, match=r"slice is missing in series 2.*`series`: 1 "):
         open_scan(tmp_path)
     shutil.rmtree(tmp_path / "b")
     write_series(phases["delayed"], tmp_path / "b", tagged(PatientID="OTHER"), number=2)

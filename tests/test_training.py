@@ -96,7 +96,7 @@ def test_a_killed_run_resumes_to_the_same_weights(run, phantom_folder, tmp_path,
 
 
 def test_a_run_is_not_overwritten_or_continued_by_another_recipe(run, phantom_folder, tmp_path):
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="`overwrite`"):
         train(read_recipe(run / "recipe.toml"), run, phantom_folder.parent)
     (tmp_path / "checkpoint.safetensors").write_bytes((run / "checkpoint.safetensors").read_bytes())
     with pytest.raises(InputError, match=r"other \[training\]"):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from hepatree.pipeline.analyze import analyze
     from hepatree.pipeline.result import Segmentation
     from hepatree.pipeline.run import segment
-    from hepatree.pipeline.study import inspect
+    from hepatree.pipeline.series import inspect
 
 __all__ = [
     "Analysis",
@@ -37,7 +37,7 @@ _HOMES = {
     "Analysis": "pipeline.analysis",
     "analyze": "pipeline.analyze",
     "batch": "cohort.run",
-    "inspect": "pipeline.study",
+    "inspect": "pipeline.series",
     "evaluate": "evaluation.cohort",
 }
 

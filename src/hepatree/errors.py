@@ -1,4 +1,7 @@
-"""The failures that a user can mend. Each message says what was found and what to do."""
+"""The failures that a user can mend. Each message says what was found and what to do.
+
+A message names an option by its keyword in backticks, such as `overwrite`. The command prints the flag.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

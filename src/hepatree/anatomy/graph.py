@@ -11,7 +11,7 @@ from hepatree.anatomy.bridges import Contrast, find_bridges
 from hepatree.anatomy.centreline import Forest, trace
 from hepatree.anatomy.lumen import Lumen
 from hepatree.geometry import Volume
-from hepatree.io.masks import HEPATIC, PORTAL, UNDETERMINED
+from hepatree.structures import HEPATIC, PORTAL, UNDETERMINED
 
 Vein = Literal["portal", "hepatic", "undetermined"]
 VEINS: dict[Vein, int] = {"portal": PORTAL, "hepatic": HEPATIC, "undetermined": UNDETERMINED}

@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from hepatree.geometry import Volume, sample
-from hepatree.io.masks import HEPATIC, PORTAL
+from hepatree.structures import HEPATIC, PORTAL
 
 _NODE_MM = 1.25
 """Finer voxels are pooled into nodes of up to this size."""
@@ -74,7 +74,7 @@ class Lumen:
 
     def lengths_mm(self, pairs: np.ndarray) -> np.ndarray:
         first, second = pairs.T
-        return np.sqrt(sum((axis[first] - axis[second]) ** 2 for axis in self.points_mm.T))
+        return np.sqrt(np.sum([(axis[first] - axis[second]) ** 2 for axis in self.points_mm.T], axis=0))
 
     def matrix(self, pairs: np.ndarray, weights: np.ndarray) -> sparse.csr_matrix:
         return sparse.csr_matrix((weights, pairs.T), shape=(len(self.points_mm),) * 2)

@@ -75,7 +75,7 @@ def resect(
     if not segments and not divided:
         raise InputError("Say what to resect: segments, an operation, or branches to divide.")
     if segments and parenchyma.segments is None:
-        raise InputError("To resect segments, give their mask with --segments, or the scan with --ct.")
+        raise InputError("To resect segments, give their mask with `segments`, or the scan with `ct`.")
     for number in divided:
         if not 0 < number <= len(graph.branches):
             raise InputError(f"There is no branch {number}. They are numbered 1 to {len(graph.branches)}.")

@@ -6,7 +6,7 @@ from scipy import ndimage
 from hepatree.anatomy.bridges import Contrast, find_bridges
 from hepatree.anatomy.lumen import Lumen
 from hepatree.geometry import HALF, Grid, Volume, resample, sample, share_in
-from hepatree.io.masks import HEPATIC, PORTAL
+from hepatree.structures import HEPATIC, PORTAL
 
 _TRUNK_MM, _SPACING_MM = 21.0, 1.5
 _TRUNK_SHARE = 0.5

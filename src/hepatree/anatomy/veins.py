@@ -14,7 +14,7 @@ from scipy.sparse import csgraph
 from hepatree.anatomy.bridges import Contrast, find_bridges
 from hepatree.anatomy.lumen import Lumen
 from hepatree.geometry import Volume, sample
-from hepatree.io.masks import HEPATIC, PORTAL, UNDETERMINED
+from hepatree.structures import HEPATIC, PORTAL, UNDETERMINED
 
 _PORTAL_ODDS = 3.5
 """The model learns from more hepatic than portal voxels, and so leans that way when in doubt."""

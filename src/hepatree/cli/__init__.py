@@ -21,6 +21,7 @@ from hepatree.cli import (
     segment,
     train,
 )
+from hepatree.cli.options import with_flags
 from hepatree.errors import HepatreeError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -65,7 +66,7 @@ def main() -> None:
     try:
         app()
     except (HepatreeError, OSError, MemoryError) as error:
-        typer.echo(f"Error: {str(error) or 'Out of memory.'}", err=True)
+        typer.echo(f"Error: {with_flags(str(error)) or 'Out of memory.'}", err=True)
         sys.exit(1)
     finally:
         gc.freeze()  # Spares a last sweep over PyTorch's objects on the way out.

@@ -14,6 +14,7 @@ from hepatree.cli.options import (
     Results,
     VeinModel,
     VesselModel,
+    with_flags,
 )
 from hepatree.cli.progress import progress_bars
 
@@ -63,7 +64,7 @@ def batch(
         )
     for outcome in outcomes:
         if outcome.error:
-            typer.echo(f"Error: {outcome.case}: {outcome.error}", err=True)
+            typer.echo(f"Error: {outcome.case}: {with_flags(outcome.error)}", err=True)
     counts = Counter(outcome.status for outcome in outcomes)
     warned = sum(bool(outcome.summary and outcome.summary.findings) for outcome in outcomes)
     tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from hepatree.cli.options import ScanArgument
+from hepatree.cli.options import ScanArgument, with_flags
 from hepatree.cli.tables import print_table
 
 _HEADINGS = ("Series", "Plane", "Voxels", "mm", "Liver ml", "Phase", "Liver HU", "Veins", "Aorta", "Noise")
@@ -12,9 +12,9 @@ def inspect(
     scan: ScanArgument, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
 ) -> None:
     """List a study's series with their geometry and contrast phase, and say which one segment would take."""
-    from hepatree.pipeline import study
+    from hepatree.pipeline import series
 
-    found = study.inspect(scan)
+    found = series.inspect(scan)
     if as_json:
         typer.echo(found.model_dump_json(indent=2))
         return
@@ -37,9 +37,9 @@ def inspect(
     print_table(_HEADINGS, rows, "")
     for each in found.candidates:
         if each.problem and each.problem not in found.reason:
-            typer.echo(f"Series {each.id}: {each.problem}")
+            typer.echo(f"Series {each.id}: {with_flags(each.problem)}")
     if found.chosen is None:
-        typer.echo(f"segment would stop. {found.reason}")
+        typer.echo(f"segment would stop. {with_flags(found.reason)}")
     elif found.chosen.id:
         typer.echo(f"segment would take series {found.chosen.id}. {found.reason}")
 

@@ -32,6 +32,7 @@ def models(
             "Finds": card.description or spec.task,
             "Network": _listed(spec.architecture.model_dump()),
             "Input": _listed(spec.preprocessing.model_dump(exclude_defaults=True)),
+            "Channels": f"{', '.join(spec.inputs)} in; {', '.join(spec.outputs)} out",
             "Data": card.training_data,
             "Training": "; then ".join(
                 f"{len(run.cases)} cases, {run.steps} steps, {run.minutes:g} min on {run.hardware}"

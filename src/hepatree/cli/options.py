@@ -1,10 +1,18 @@
 """Options that several subcommands share."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+_KEYWORD = re.compile(r"`([a-z_]+)`")
+
+
+def with_flags(message: str) -> str:
+    """The library's messages name an option by its keyword, in backticks."""
+    return _KEYWORD.sub(lambda found: f"--{found[1].replace('_', '-').replace('labels', 'label')}", message)
 
 
 class Device(StrEnum):

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from hepatree.cohort.cases import Case
 from hepatree.errors import HepatreeError, InputError, OutputError, reading
-from hepatree.inference.networks import Networks
+from hepatree.inference.models import Models
 from hepatree.io.atomic import check_inputs_survive, check_writable
 from hepatree.io.scan import files_of, is_dicom
 from hepatree.pipeline.exports import earlier_record, parse_exports
@@ -34,8 +34,12 @@ class Settings:
     overwrite: bool
 
     @cached_property
-    def networks(self) -> Networks:
-        return Networks(self.model, self.liver_model, self.vein_model, self.device, self.precision)
+    def models(self) -> Models:
+        return Models(
+            {"liver": self.liver_model, "vessels": self.model, "veins": self.vein_model},
+            self.device,
+            self.precision,
+        )
 
 
 class Outcome(NamedTuple):
@@ -64,7 +68,7 @@ def _run(case: Case, folder: Path, settings: Settings) -> Outcome:
         "scan": _content_hash(case.scan),
         "liver": case.liver and _content_hash(case.liver),
         "series": case.series,
-        "models": {task: file.sha256 for task, file in settings.networks.files.items()},
+        "models": {task: file.sha256 for task, file in settings.models.files.items()},
         "precision": settings.precision,
         "exports": exports,
     }
@@ -79,7 +83,7 @@ def _run(case: Case, folder: Path, settings: Settings) -> Outcome:
     check_writable(folder, names, overwrite=True)
     for path in (folder / name for name in names if not settings.overwrite):
         if path.exists() and record.get("files", {}).get(path.name) != _file_hash(path):
-            raise OutputError(f"{path} is not as batch left it. Move it, or pass --overwrite to replace it.")
+            raise OutputError(f"{path} is not as batch left it. Move it, or pass `overwrite` to replace it.")
 
     def new_record(written: Path) -> str:
         files = {path.name: _file_hash(path) for path in sorted(written.iterdir())}
@@ -87,7 +91,7 @@ def _run(case: Case, folder: Path, settings: Settings) -> Outcome:
             {"hepatree_version": version("hepatree"), "made_from": made_from, "files": files}, indent=2
         )
 
-    result = segment_with(settings.networks, case.scan, case.liver, case.series)
+    result = segment_with(settings.models, case.scan, case.liver, case.series)
     result.save_with(folder, exports, overwrite=True, record=(RECORD, new_record))
     return Outcome(case.name, "done", result.summary)
 

@@ -17,7 +17,7 @@ def on_cluster(cases: list[Case], output: Path, settings: Settings, scheduler: s
         from distributed import Client, as_completed
     except ImportError as error:
         raise HepatreeError(
-            "--scheduler needs the 'cluster' extra. In hepatree's checkout: pip install '.[cluster]'"
+            "`scheduler` needs the 'cluster' extra. In hepatree's checkout: pip install '.[cluster]'"
         ) from error
     try:
         client = Client(scheduler, set_as_default=False)

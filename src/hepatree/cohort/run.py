@@ -10,7 +10,7 @@ from hepatree.anatomy.graph import VEINS
 from hepatree.cohort.case import Outcome, Settings, run_case
 from hepatree.cohort.cases import TABLE, Case, list_cases
 from hepatree.cohort.cluster import on_cluster
-from hepatree.inference.networks import Networks
+from hepatree.inference.models import Models
 from hepatree.io.atomic import check_writable, write_bytes
 from hepatree.io.tables import to_csv
 from hepatree.pipeline.exports import parse_exports
@@ -59,7 +59,7 @@ def batch(
         for name in (model, liver_model, vein_model)
     ]
     settings = Settings(models[0], models[1], models[2], str(device), str(precision), export, overwrite)
-    networks = settings.networks  # A bad model is one error, not one for each case.
+    networks = settings.models  # A bad model is one error, not one for each case.
     table = folder / TABLE
     check_writable(folder, [TABLE], overwrite or _is_ours(table))
 
@@ -79,7 +79,7 @@ def batch(
 
 
 def _here(cases: list[Case], output: Path, settings: Settings, jobs: int) -> Iterator[Outcome]:
-    settings.networks.load()
+    settings.models.load()
     pool = ThreadPoolExecutor(jobs)
     try:
         for future in as_completed([pool.submit(run_case, case, output, settings) for case in cases]):
@@ -88,7 +88,7 @@ def _here(cases: list[Case], output: Path, settings: Settings, jobs: int) -> Ite
         pool.shutdown(cancel_futures=True)
 
 
-def _jobs(networks: Networks) -> int:
+def _jobs(networks: Models) -> int:
     return 2 if networks["vessels"].device.type == "cpu" else 4
 
 

@@ -51,7 +51,7 @@ def train_all(
         file = open_model(run / MODEL)
         if not file.info.training or recipe.difference(Recipe.model_validate(file.info.training.recipe)):
             raise InputError(
-                f"{file.path} comes from other settings. Choose another folder, or pass --overwrite."
+                f"{file.path} comes from other settings. Choose another folder, or pass `overwrite`."
             )
         return file.with_spec(recipe.model)  # Its sampling or clean-up may be new.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from hepatree.datasets import label_maps, livs
 from hepatree.datasets.sources import Entry, Folders, Ircad, LabelMaps, RealSource
 from hepatree.errors import InputError
-from hepatree.io.cases import Case, find_cases, find_volume, read_case
+from hepatree.io.cases import LabelledScan, find_cases, find_volume, read_case
 from hepatree.io.masks import read_mask
 
 
@@ -19,7 +19,7 @@ def list_cases(source: RealSource, root: Path) -> list[Entry]:
         ]
     path = root / Path(source.path).expanduser()
     if not path.exists():
-        raise InputError(f"There is no file or folder {path}. Say where the cases are with --data.")
+        raise InputError(f"There is no file or folder {path}. Say where the cases are with `data`.")
     if isinstance(source, Ircad):
         from hepatree.datasets import ircad  # It alone needs the DICOM libraries.
 
@@ -31,7 +31,7 @@ def list_cases(source: RealSource, root: Path) -> list[Entry]:
     )
 
 
-def _read_folder(folder: Path, within: tuple[str, ...]) -> Case:
+def _read_folder(folder: Path, within: tuple[str, ...]) -> LabelledScan:
     case = read_case(folder)
     for name in within:
         if (path := find_volume(folder, name)) is None:

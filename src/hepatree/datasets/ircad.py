@@ -12,7 +12,7 @@ from hepatree.datasets.sources import Entry, Ircad
 from hepatree.errors import InputError, reading
 from hepatree.geometry import bounding_box
 from hepatree.io.archive import Member, members, zipped_members
-from hepatree.io.cases import Case
+from hepatree.io.cases import LabelledScan
 from hepatree.io.dicom import read_dataset, read_series
 from hepatree.io.dicom_series import find_series
 
@@ -59,7 +59,7 @@ def _pixels(file: Member) -> np.ndarray:
         return read_dataset(file).pixel_array
 
 
-def _read(path: Path, number: int, scope: str) -> Case:
+def _read(path: Path, number: int, scope: str) -> LabelledScan:
     name = f"3Dircadb1.{number}"
     with ExitStack() as stack:
         own = [file for file in stack.enter_context(members(path)) if _patient(file) == number]
@@ -94,4 +94,6 @@ def _read(path: Path, number: int, scope: str) -> Case:
     if scope == "box":
         labelled = ct.with_data(np.zeros_like(liver))
         labelled.data[bounding_box(liver)] = 1
-    return Case(name, ct, ct.with_data(liver), vessels=ct.with_data(portal | venous), labelled=labelled)
+    return LabelledScan(
+        name, ct, ct.with_data(liver), vessels=ct.with_data(portal | venous), labelled=labelled
+    )

@@ -12,8 +12,8 @@ from hepatree.datasets.sources import Entry, LabelMaps
 from hepatree.errors import InputError, NoLiverError, reading
 from hepatree.geometry import Volume
 from hepatree.inference.liver import liver_mask
-from hepatree.inference.networks import Networks
-from hepatree.io.cases import Case, find_volume, list_volumes
+from hepatree.inference.models import Models
+from hepatree.io.cases import LabelledScan, find_volume, list_volumes
 from hepatree.io.masks import read_labels
 from hepatree.io.scan import read_scan
 
@@ -63,7 +63,7 @@ def _read_description(path: Path, vessels: tuple[str, ...]) -> Labels:
     return Labels(chosen, matching("liver"), matching(_LESION), matching("ignore"))
 
 
-def _read(name: str, image: Path, label_map: Path, labels: Labels) -> Case:
+def _read(name: str, image: Path, label_map: Path, labels: Labels) -> LabelledScan:
     ct = read_scan(image).ct
     values = read_labels(label_map, ct.grid).data
 
@@ -75,12 +75,12 @@ def _read(name: str, image: Path, label_map: Path, labels: Labels) -> Case:
     if not liver.data.any():
         raise InputError(f"{label_map} is empty.")
     labelled = liver.with_data(liver.data & (1 - mask(labels.ignored).data)) if labels.ignored else None
-    return Case(name, ct, liver, vessels=mask(labels.vessels), labelled=labelled)
+    return LabelledScan(name, ct, liver, vessels=mask(labels.vessels), labelled=labelled)
 
 
 def _find_liver(ct: Volume, path: Path) -> Volume:
     try:
-        return liver_mask(Networks.portable()["liver"].on_scan(ct).mask, ct.grid).uncrop(ct.grid)
+        return liver_mask(Models.portable()["liver"].on_scan(ct).mask, ct.grid).uncrop(ct.grid)
     except NoLiverError as error:
         raise InputError(
             f"{path} has no liver label, and no liver was found in it. Remove the case."

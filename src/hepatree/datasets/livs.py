@@ -11,7 +11,7 @@ from scipy import ndimage
 from hepatree.datasets.sources import Entry, Livs
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
-from hepatree.io.cases import Case, list_volumes
+from hepatree.io.cases import LabelledScan, list_volumes
 from hepatree.io.masks import read_mask
 from hepatree.io.volumes import read_volume
 
@@ -53,7 +53,7 @@ def _drawn(mask: Volume) -> np.ndarray:
     return np.flatnonzero(_slices(mask).any(axis=(1, 2)))
 
 
-def _read(name: str, image: Path, label: Path, hu_per_unit: float) -> Case:
+def _read(name: str, image: Path, label: Path, hu_per_unit: float) -> LabelledScan:
     ct = read_volume(image)[0]
     ct = ct.with_data(ct.data * np.float32(hu_per_unit))
     liver = ct.with_data(np.zeros(ct.grid.shape, np.uint8, order="F"))
@@ -69,7 +69,7 @@ def _read(name: str, image: Path, label: Path, hu_per_unit: float) -> Case:
     drawn = _drawn(vessels)
     _slices(labelled)[drawn] = _slices(liver)[drawn]
     _fill_between(_slices(vessels), drawn)
-    return Case(name, ct, liver, vessels=vessels, labelled=labelled, sparse=True)
+    return LabelledScan(name, ct, liver, vessels=vessels, labelled=labelled, sparse=True)
 
 
 def _fill_between(slices: np.ndarray, drawn: np.ndarray) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from hepatree.io.cases import Case
+from hepatree.io.cases import LabelledScan
 from hepatree.models.settings import Settings
 
 
@@ -15,7 +15,7 @@ class Entry(NamedTuple):
 
     name: str
     path: Path
-    read: Callable[[], Case]
+    read: Callable[[], LabelledScan]
 
 
 class _Source(Settings):

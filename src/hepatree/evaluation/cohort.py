@@ -67,7 +67,7 @@ def _structures(found: Volume, true: Volume, labels: Sequence[int], case: str) -
             raise InputError(f"Case {case} has no label {', '.join(map(str, labels))}; it has {present}.")
         return {None: list(labels)}
     if len(present) > _MAX_LABELS:
-        raise InputError(f"Case {case} has {len(present)} labels. Choose the ones to score with --label.")
+        raise InputError(f"Case {case} has {len(present)} labels. Choose the ones to score with `labels`.")
     # Tools write a plain mask as 1 or as 255.
     if all(values in (set(), {1}, {255}) for values in (in_found, in_true)):
         return {1: present}

@@ -191,7 +191,7 @@ class Volume:
             own, other = np.unravel_index(nearness.argmax(), nearness.shape)
             order[other] = own
             nearness[own, :] = nearness[:, other] = -1
-        data = self.data.transpose(order)
+        data = self.data.transpose(order.tolist())
         swapped = Volume(data, Grid(data.shape, self.grid.affine[:, [*order, 3]]))
         return swapped.crop(tuple(slice(None, None, -1 if s < 0 else 1) for s in steps[order, range(3)]))
 

@@ -16,7 +16,7 @@ def choose_device(name: str = "auto") -> torch.device:
     if name not in available:
         raise InputError(f"There is no device {name!r}. Choose auto, cpu, cuda or mps.")
     if not available[name]:
-        raise InputError(f"PyTorch finds no {name} device on this machine. Use --device cpu.")
+        raise InputError(f"PyTorch finds no {name} device on this machine. Set `device` to cpu.")
     return torch.device(name)
 
 

@@ -38,13 +38,13 @@ def check_orientation(predictor: Predictor, ct: Volume, probability: Volume) -> 
     """Refuse a scan whose liver is doubtful as it lies, and plain in a mirror."""
     if (own := certainty(probability)) >= SURE:
         return
-    image = predictor.prepare(ct)
+    (image,) = predictor.prepare(ct)
     for way, axes in _MIRRORS.items():
-        mirrored = predictor(image.with_data(np.flip(image.data, axes).copy(order="F"))).mask
+        mirrored = predictor([image.with_data(np.flip(image.data, axes).copy(order="F"))]).mask
         if certainty(mirrored) >= max(SURE, own + _SURER):
             raise NoLiverError(
                 f"The liver looks right only when the scan is mirrored {way}. Correct the orientation in its "
-                "header or, if the patient truly lies so, give a mask with --liver."
+                "header or, if the patient truly lies so, give a mask with `liver`."
             )
 
 
@@ -60,12 +60,12 @@ def liver_mask(probability: Volume, grid: Grid) -> Volume:
     if piece.ml < MIN_LIVER_ML:
         raise NoLiverError(
             f"No liver found: the best candidate has {piece.ml:.0f} ml, and {MIN_LIVER_ML:.0f} ml are "
-            "needed. Check that this is a contrast CT of the abdomen, or give a mask with --liver."
+            "needed. Check that this is a contrast CT of the abdomen, or give a mask with `liver`."
         )
     if is_vague:
         raise NoLiverError(
             "No liver found: something in the scan resembles one only vaguely. Check that this is a contrast "
-            "CT of the abdomen whose header gives the true orientation, or give a mask with --liver."
+            "CT of the abdomen whose header gives the true orientation, or give a mask with `liver`."
         )
     piece = piece.trim(_EDGE_MM)
     values = probability.data[probability.grid.box_covering(piece.grid)]
@@ -76,13 +76,13 @@ def liver_mask(probability: Volume, grid: Grid) -> Volume:
     return fine.with_data((fine.data > _OUTLINE).view(np.uint8))
 
 
-def couinaud_segments(parts: list[Volume], liver: Volume) -> Volume:
+def couinaud_segments(probabilities: list[Volume], liver: Volume) -> Volume:
     """The likeliest segment, 1 to 8, of every voxel of the liver."""
     grid = Grid.upright(*liver.grid.bounds_mm, _SEGMENT_SPACING_MM)
     best = np.full(grid.shape, -1, np.float32, order="F")
     labels = np.zeros(grid.shape, np.uint8, order="F")
-    for label, part in enumerate(parts, start=1):
-        probability = resample(part, grid).data
+    for label, coarse in enumerate(probabilities, start=1):
+        probability = resample(coarse, grid).data
         np.copyto(labels, np.uint8(label), where=probability > best)
         np.maximum(best, probability, out=best)
     return liver.with_data(resample_labels(Volume(labels, grid), liver.grid).data * liver.data)

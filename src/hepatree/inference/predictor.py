@@ -18,7 +18,8 @@ _CPU_BATCH_VOXELS, _GPU_BATCH_VOXELS = 2**17, 2**21
 
 class Probabilities(NamedTuple):
     mask: Volume
-    parts: list[Volume]
+    divisions: list[Volume]
+    """Of each label that the model divides its structure into."""
     variance: Volume | None = None
     """Among the samples of an ensemble."""
 
@@ -27,7 +28,7 @@ class Probabilities(NamedTuple):
 def predict(
     method: Method, spec: ModelSpec, image: Tensor, wanted: Tensor | None, tile_voxels: int = TILE_VOXELS
 ) -> list[Tensor]:
-    """The method's maps of a whole (1, 1, D, H, W) image. Voxels that are not `wanted` may be skipped."""
+    """The method's maps of a whole (1, C, D, H, W) image. Voxels that are not `wanted` may be skipped."""
     like = next(method.parameters(), torch.empty(0))
     generator = torch.Generator().manual_seed(spec.sampling.seed if spec.sampling else 0)
 
@@ -51,8 +52,10 @@ class Predictor:
         self.spec, self.device, self.dtype = spec, device, dtype
         self._gpu = device if device.type == "cuda" else None
 
-    def prepare(self, ct: Volume, liver: Volume | None = None) -> Volume:
-        return prepare(ct, self.spec, liver, self._gpu)
+    def prepare(
+        self, ct: Volume | None = None, liver: Volume | None = None, vessels: Volume | None = None
+    ) -> list[Volume]:
+        return prepare(self.spec, ct, liver, vessels, self._gpu)
 
     def resample(self, values: Volume, grid: Grid) -> Volume:
         """Take a map to the scan's grid, on the network's device."""
@@ -63,13 +66,14 @@ class Predictor:
         return self(self.prepare(ct))
 
     def __call__(
-        self, image: Volume, wanted: Volume | None = None, tile_voxels: int = TILE_VOXELS
+        self, channels: list[Volume], wanted: Volume | None = None, tile_voxels: int = TILE_VOXELS
     ) -> Probabilities:
-        """`image` comes from `prepare`, and `wanted` is a boolean mask on its grid."""
-        tensor, where = torch.from_numpy(image.data.T), torch.from_numpy(wanted.data.T) if wanted else None
-        first, *rest = predict(self.method, self.spec, tensor[None, None], where, tile_voxels)
+        """`channels` come from `prepare`, and `wanted` is a boolean mask on their grid."""
+        image, where = channels[0], torch.from_numpy(wanted.data.T) if wanted else None
+        tensor = torch.stack([torch.from_numpy(channel.data.T) for channel in channels])
+        first, *rest = predict(self.method, self.spec, tensor[None], where, tile_voxels)
         mask = image.with_data(first[0, 0].numpy().T)
-        if not self.spec.parts:
+        if not self.spec.divisions:
             return Probabilities(mask, [], image.with_data(rest[0][0, 0].numpy().T) if rest else None)
         grid = image.grid.coarsen(round(first.shape[-1] / rest[0].shape[-1]))
         return Probabilities(mask, [Volume(part.numpy().T, grid) for part in rest[0][0]])

@@ -21,45 +21,60 @@ def liver_median_hu(ct: Volume, liver: Volume) -> float:
 
 
 def prepare(
-    ct: Volume, spec: ModelSpec, liver: Volume | None = None, gpu: torch.device | None = None
-) -> Volume:
-    """The whole scan for a liver model; the box round `liver` for a vessel model."""
-    settings = spec.preprocessing
-    low, high = ct.grid.bounds_mm
-    zero_hu = settings.zero_hu
-    if spec.task == "vessels":
-        assert liver is not None
-        tight = liver.trim()
-        if zero_hu == "liver":
-            zero_hu = liver_median_hu(ct, tight)
-        liver_low, liver_high = tight.grid.bounds_mm
-        low = np.maximum(low, liver_low - settings.context_mm)
-        high = np.minimum(high, liver_high + settings.context_mm)
+    spec: ModelSpec,
+    ct: Volume | None = None,
+    liver: Volume | None = None,
+    vessels: Volume | None = None,
+    gpu: torch.device | None = None,
+) -> list[Volume]:
+    """A channel for each of the model's inputs, all on one upright grid. The masks may be cropped."""
+    settings, liver = spec.preprocessing, None if spec.sees_whole_scan or not liver else liver.trim()
+    grid = _field_of_view(settings, ct if "ct" in spec.inputs else None, liver)
+    channels = []
+    for name in spec.inputs:
+        if name == "ct":
+            assert ct
+            channels.append(_normalised(ct, settings, grid, liver, gpu))
+            continue
+        assert liver
+        mask = share_in(liver, grid).data
+        if name == "vessels_in_liver":
+            assert vessels
+            # The square root lifts twigs that fill only a part of a voxel.
+            mask = 0.5 * mask + 2 * np.sqrt(share_in(vessels, grid).data)
+        channels.append(Volume(mask, grid))
+    return channels
+
+
+def _field_of_view(settings: Preprocessing, ct: Volume | None, liver: Volume | None) -> Grid:
+    """The liver's box with its context, as far as the scan reaches. Without a liver, the whole scan."""
+    known = ct or liver
+    assert known
+    low, high = (liver or known).grid.bounds_mm
+    if liver:
+        low, high = low - settings.context_mm, high + settings.context_mm
+        low, high = np.clip([low, high], *ct.grid.bounds_mm) if ct else (low, high)
     elif (short_mm := _LEAST_HEIGHT_MM - (high - low)[2]) > 0:
         low[2], high[2] = low[2] - short_mm / 2, high[2] + short_mm / 2
-    assert zero_hu != "liver"
-    window = (zero_hu + settings.range_hu[0], zero_hu + settings.range_hu[1])
-    image = resample(
-        ct, Grid.upright(low, high, _spacing_mm(settings, high - low, ct.grid)), clip=window, gpu=gpu
-    )
+    return Grid.upright(low, high, _spacing_mm(settings, high - low, known.grid))
+
+
+def _normalised(
+    ct: Volume, settings: Preprocessing, grid: Grid, liver: Volume | None, gpu: torch.device | None
+) -> Volume:
+    zero_hu = settings.zero_hu
+    if zero_hu == "liver":
+        assert liver
+        zero_hu = liver_median_hu(ct, liver)
+    image = resample(ct, grid, clip=(zero_hu + settings.range_hu[0], zero_hu + settings.range_hu[1]), gpu=gpu)
     np.subtract(image.data, zero_hu, out=image.data)
     np.divide(image.data, settings.scale_hu, out=image.data)
     if settings.standardise:
         image = image.with_data((image.data - image.data.mean()) / (image.data.std() + np.float32(1e-6)))
     if settings.liver_only:
-        assert liver is not None
-        image = image.with_data(image.data * inside(liver, image.grid))
+        assert liver
+        image = image.with_data(image.data * inside(liver, grid))
     return image
-
-
-def prepare_masks(liver: Volume, vessels: Volume, spec: ModelSpec) -> Volume:
-    """What a vein model sees: the vessels in a faint liver. Either mask may be cropped."""
-    settings = spec.preprocessing
-    low, high = liver.trim().grid.bounds_mm
-    low, high = low - settings.context_mm, high + settings.context_mm
-    grid = Grid.upright(low, high, _spacing_mm(settings, high - low, liver.grid))
-    # The root lifts twigs that fill only a part of a voxel.
-    return Volume(0.5 * share_in(liver, grid).data + 2 * np.sqrt(share_in(vessels, grid).data), grid)
 
 
 def inside(mask: Volume, grid: Grid) -> np.ndarray:

@@ -21,7 +21,7 @@ def predict_tiled(
     tile_voxels: int = TILE_VOXELS,
     overlap: int = OVERLAP,
 ) -> list[Tensor]:
-    """Apply `predict` to a (1, 1, D, H, W) image. Its maps may be coarser by a whole factor.
+    """Apply `predict` to a (1, C, D, H, W) image. Its maps may be coarser by a whole factor.
 
     Tiles start on multiples of `stride`, so every voxel meets the network's pooling as it would untiled.
     Where they overlap, one fades into the next, and a tile's own edge has no weight.

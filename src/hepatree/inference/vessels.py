@@ -32,11 +32,11 @@ class Vessels(NamedTuple):
 def find_vessels(predictor: Predictor, ct: Volume, liver: Volume) -> Vessels:
     """On the grid of `liver`, which may be cropped."""
     spec = predictor.spec
-    image, depth = predictor.prepare(ct, liver), depth_in_region(liver)
+    channels, depth = predictor.prepare(ct, liver), depth_in_region(liver)
     wanted = None
     if spec.architecture.windows and spec.clean_up.region != "box":
-        wanted = image.with_data(resample(depth, image.grid).data > -MARGIN_MM)
-    found = predictor(image, wanted)
+        wanted = channels[0].with_data(resample(depth, channels[0].grid).data > -MARGIN_MM)
+    found = predictor(channels, wanted)
     probability = predictor.resample(smooth(found.mask, spec.clean_up.smoothing_mm), liver.grid)
     fine = predictor.resample(depth, liver.grid)
     uncertainty = None

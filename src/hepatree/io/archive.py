@@ -20,6 +20,10 @@ class Member(NamedTuple):
     """The folders that lead to it, then its own name. A zip counts as a folder, without its suffix."""
     open: Callable[[], IO[bytes]]
 
+    def closed(self) -> Member:
+        """Its names alone, which outlive an open zip and can be pickled."""
+        return self._replace(open=BytesIO)
+
 
 @contextmanager
 def members(path: Path) -> Iterator[list[Member]]:

@@ -21,7 +21,7 @@ def check_writable(folder: Path, names: Sequence[str], overwrite: bool) -> None:
         if (folder / name).is_dir():
             raise OutputError(f"Cannot write {folder / name}: it is a folder.")
         if not overwrite and (folder / name).exists():
-            raise OutputError(f"{folder / name} already exists. Choose another place, or pass --overwrite.")
+            raise OutputError(f"{folder / name} already exists. Choose another place, or pass `overwrite`.")
 
 
 def check_inputs_survive(folder: Path, names: Sequence[str], *inputs: Path | None) -> None:

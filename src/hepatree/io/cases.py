@@ -5,13 +5,13 @@ from pathlib import Path
 
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
-from hepatree.io.masks import read_labels, read_mask, read_segments
+from hepatree.io.masks import read_label_map, read_labels, read_mask, read_segments
 from hepatree.io.nifti import SUFFIXES, is_nifti, stem
 from hepatree.io.scan import read_scan
 
 
 @dataclass(frozen=True)
-class Case:
+class LabelledScan:
     """A CT in Hounsfield units, its liver, and whichever other labels it has."""
 
     name: str
@@ -27,6 +27,15 @@ class Case:
     """Whether only some slices are labelled, so that measures of the tree do not apply."""
     veins: Volume | None = None
     """The vessels as 1 portal and 2 hepatic."""
+    folder: Path | None = None
+    """Where its further label maps lie."""
+
+    def label_map(self, name: str) -> Volume | None:
+        """One of the above, or any other that the table of structures lists."""
+        if hasattr(self, name):
+            return getattr(self, name)
+        path = self.folder and find_volume(self.folder, name)
+        return read_label_map(path, name, self.ct.grid)[0] if path else None
 
 
 def find_volume(folder: Path, name: str) -> Path | None:
@@ -43,7 +52,7 @@ def list_volumes(folder: Path) -> dict[str, Path]:
     return found
 
 
-def read_case(folder: Path) -> Case:
+def read_case(folder: Path) -> LabelledScan:
     """Read `ct` and `liver`, and `segments`, `vessels` and `veins` where present, as .nii.gz or .nii."""
     ct_path, liver_path, segments_path, vessels_path, veins_path = (
         find_volume(folder, name) for name in ("ct", "liver", "segments", "vessels", "veins")
@@ -57,7 +66,9 @@ def read_case(folder: Path) -> Case:
     segments = read_segments(segments_path, ct.grid) if segments_path else None
     vessels = read_mask(vessels_path, ct.grid) if vessels_path else None
     veins = read_labels(veins_path, ct.grid) if veins_path else None
-    return Case(f"{folder.parent.name}/{folder.name}", ct, liver, segments, vessels, veins=veins)
+    return LabelledScan(
+        f"{folder.parent.name}/{folder.name}", ct, liver, segments, vessels, veins=veins, folder=folder
+    )
 
 
 def find_cases(root: Path, pattern: str) -> list[Path]:
@@ -67,5 +78,5 @@ def find_cases(root: Path, pattern: str) -> list[Path]:
     relative = full.relative_to(full.anchor)
     folders = sorted(path for path in base.glob(str(relative)) if path.is_dir()) if relative.parts else [base]
     if not folders:
-        raise InputError(f"No folder matches {pattern!r} in {base}. Say where the cases are with --data.")
+        raise InputError(f"No folder matches {pattern!r} in {base}. Say where the cases are with `data`.")
     return folders

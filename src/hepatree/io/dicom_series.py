@@ -1,7 +1,7 @@
 """Sorting DICOM files into CT series, from their headers alone."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _ROUNDING_MM = 0.11
 @dataclass(frozen=True)
 class Series:
     id: str
-    """What `--series` takes: the series number, and the acquisition where one series holds several."""
+    """What a user chooses it by: the series number, and the acquisition where one series holds several."""
     slices: list[Slice]
     """In order along the normal of their plane."""
 
@@ -48,6 +48,10 @@ class Series:
         return bool(
             np.abs(heights - np.linspace(heights[0], heights[-1], len(heights))).max() <= self.tolerance_mm
         )
+
+    def closed(self) -> Series:
+        """Its headers alone, once its pixels are read."""
+        return replace(self, slices=[image._replace(member=image.member.closed()) for image in self.slices])
 
     def __str__(self) -> str:
         facts = filter(None, [f"{len(self.slices)} slices", self.text("SeriesDescription")])

@@ -1,13 +1,38 @@
 """Label volumes, checked against the grid that they must lie on."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from hepatree.errors import InputError
+from hepatree.findings import Finding
 from hepatree.geometry import Grid, Volume
 from hepatree.io.volumes import Source, name_of, on_grid, read_volume
+from hepatree.structures import UNDETERMINED
 
-PORTAL, HEPATIC, UNDETERMINED = 1, 2, 3
-"""The labels of veins.nii.gz."""
+
+def read_label_map(source: Source, name: str, grid: Grid) -> tuple[Volume, list[Finding]]:
+    """A mask that a user gives, as uint8 on `grid`, and what had to be done to it.
+
+    `name` is a label map of the table of structures, whose labels it gets; or one structure, or `vessels`,
+    which give 0 and 1.
+    """
+    if name == "segments":
+        return read_segments(source, grid), []
+    if name != "veins":
+        return read_mask(source, grid), []
+    labels = read_labels(source, grid)
+    if (most := labels.data.max()) > UNDETERMINED:
+        raise InputError(
+            f"The veins hold label {most}, where 1 is portal, 2 hepatic and 3 undetermined. "
+            "Give a plain mask with `vessels`."
+        )
+    return labels, []
+
+
+def common_grid(sources: Mapping[str, Source]) -> Grid:
+    """The grid for masks that come without their scan, by the names that `read_label_map` takes."""
+    return read_volume(sources["liver"])[0].grid
 
 
 def read_labels(source: Source, grid: Grid | None = None) -> Volume:

@@ -76,7 +76,7 @@ def open_study(path: Path) -> Iterator[list[Series]]:
 def read_dicom(series: Series, reason: str | None = None, about_mm: float = 0) -> Scan:
     from hepatree.io.dicom import read_series
 
-    return Scan(_checked(read_series(series, about_mm), f"Series {series.id}"), None, series, reason)
+    return Scan(_checked(read_series(series, about_mm), f"Series {series.id}"), None, series.closed(), reason)
 
 
 def _checked(ct: Volume, name: str) -> Volume:

@@ -1,1 +1,1 @@
-"""Networks, the interface that they share, and the model file."""
+"""Models, the interface that they share, and the model file."""

@@ -41,7 +41,7 @@ class Baseline(Method):
         super().__init__()
         self.config = config
         self.network = _network(config)
-        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last_3d)
 
     def logits(self, image: Tensor) -> Tensor:
         return self.network(image).float() - 3  # Most voxels are background.

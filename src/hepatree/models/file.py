@@ -15,7 +15,7 @@ from hepatree.io.atomic import write_bytes
 from hepatree.models.architectures import Sampling
 from hepatree.models.filters import FILTERS
 from hepatree.models.settings import explain
-from hepatree.models.spec import ModelInfo, ModelSpec, Task
+from hepatree.models.spec import ModelInfo, ModelSpec
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -57,7 +57,7 @@ class ModelFile:
         if spec.sampling is None:
             raise InputError(
                 f"{self.info.card.name} is not a diffusion model, so it takes no {' or '.join(changes)}. "
-                "Use --model gatsegdiff."
+                "Set `model` to gatsegdiff."
             )
         try:
             sampling = Sampling.model_validate({**dict(spec.sampling), **changes})
@@ -79,7 +79,7 @@ def model_names() -> list[str]:
     return [*bundled_names(), *FILTERS]
 
 
-def open_model(name_or_path: str | os.PathLike[str], task: Task | None = None) -> ModelFile:
+def open_model(name_or_path: str | os.PathLike[str], task: str | None = None) -> ModelFile:
     """Read and check the description of a bundled model or a file. This does not import PyTorch."""
     if isinstance(name_or_path, str) and (info := FILTERS.get(name_or_path)):
         file = ModelFile(None, info, hashlib.sha256(info.spec.model_dump_json().encode()).hexdigest())

@@ -7,6 +7,8 @@ FILTERS = {
     "vesselness": ModelInfo(
         spec=ModelSpec(
             task="vessels",
+            inputs=("ct",),
+            outputs=("vessels",),
             architecture=VesselnessConfig(method="vesselness", sigmas=(1, 2, 3.5), strength=0.1),
             clean_up=CleanUp(threshold=0.2),
             # The floor keeps the liver's own edge from looking like a ridge.

@@ -19,4 +19,6 @@ def build(spec: ModelSpec) -> Method:
     """The untrained network."""
     module, name = METHODS[type(spec.architecture)]
     method = getattr(import_module(f"hepatree.models.{module}"), name)
-    return method(spec.architecture, spec.parts) if spec.parts else method(spec.architecture)
+    if isinstance(spec.architecture, architectures.UNetConfig):
+        return method(spec.architecture, len(spec.inputs), spec.divisions)
+    return method(spec.architecture)

@@ -6,17 +6,23 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from hepatree.models.architectures import Architecture, GATSegDiffConfig, Sampling, Side
 from hepatree.models.settings import Settings, Share
+from hepatree.structures import LABEL_MAPS, STRUCTURES
 
-COUINAUD_SEGMENTS = 8
-
-Task = Literal["liver", "vessels", "veins"]
+Input = Literal["ct", "liver", "vessels_in_liver"]
+"""A channel: the scan, the liver's mask, or the vessels' mask drawn into a faint liver."""
+_USUAL: dict[str, dict[str, tuple[str, ...]]] = {
+    "liver": {"inputs": ("ct",), "outputs": ("liver", "segments")},
+    "vessels": {"inputs": ("ct",), "outputs": ("vessels",)},
+    "veins": {"inputs": ("vessels_in_liver",), "outputs": ("portal",)},
+}
+"""What a model for each of these tasks takes and gives, unless it says otherwise."""
 Spacing = Annotated[float, Field(ge=0.25, le=10)]
 
 
 class Preprocessing(Settings):
     """The network sees clip(HU - zero_hu, *range_hu) / scale_hu on an upright grid.
 
-    A vein model sees masks and no CT, so it needs `spacing_mm` alone.
+    A model that sees masks and no CT needs `spacing_mm` alone.
     """
 
     spacing_mm: Spacing | None = None
@@ -25,7 +31,7 @@ class Preprocessing(Settings):
     shape: Annotated[tuple[Side, ...], Field(min_length=2, max_length=3)] | None = None
     """In place of a spacing: the voxels that the box is resized to. With two, the slices stay as they are."""
     context_mm: Annotated[float, Field(ge=0, le=100)] = 12
-    """How far past the liver's box a vessel model sees."""
+    """How far past the liver's box it sees. A model for the liver sees the whole scan."""
     zero_hu: float | Literal["liver"] = 0.0
     """A fixed value, or the liver's median."""
     range_hu: tuple[float, float] = (0.0, 1.0)
@@ -58,30 +64,61 @@ class CleanUp(Settings):
 
 
 class ModelSpec(Settings):
-    task: Task
+    task: str
+    """The stage that runs it."""
+    inputs: Annotated[tuple[Input, ...], Field(min_length=1)]
+    outputs: Annotated[tuple[str, ...], Field(min_length=1, max_length=2)]
+    """The structure that it finds, and then any label map that it divides that structure into."""
     architecture: Architecture
     preprocessing: Preprocessing
     clean_up: CleanUp = CleanUp()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_usual_channels(cls, table: Any) -> Any:
+        return _USUAL.get(str(table.get("task")), {}) | table if isinstance(table, dict) else table
+
     @model_validator(mode="after")
-    def _suits_the_task(self) -> Self:
+    def _has_known_channels(self) -> Self:
+        structure, *division = self.outputs
+        if structure not in ("vessels", *STRUCTURES) or not set(division) <= LABEL_MAPS.keys():
+            raise ValueError(f"outputs must be a structure, then perhaps one of: {', '.join(LABEL_MAPS)}")
+        if self.outputs != (usual := _USUAL.get(self.task, {}).get("outputs", self.outputs)):
+            raise ValueError(f"the outputs of a model for the {self.task} are {', '.join(usual)}")
+        if "ct" in self.inputs[1:]:
+            raise ValueError("ct must be the first of the inputs")
+        if self.sees_whole_scan and self.inputs != ("ct",):
+            raise ValueError("a liver model takes the ct alone")
+        if self.task == "vessels" and ("ct" not in self.inputs or "vessels_in_liver" in self.inputs):
+            raise ValueError("a vessel model takes the ct, and perhaps the liver")
+        if self.task == "veins" and "ct" in self.inputs:
+            raise ValueError("a vein model takes masks alone, since they may come without their scan")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_its_channels(self) -> Self:
         settings = self.preprocessing
-        if self.task != "veins" and not {"zero_hu", "range_hu", "scale_hu"} <= settings.model_fields_set:
+        if "ct" in self.inputs and not {"zero_hu", "range_hu", "scale_hu"} <= settings.model_fields_set:
             raise ValueError("preprocessing needs zero_hu, range_hu and scale_hu")
-        if self.task == "vessels":
-            return self
-        if settings.zero_hu == "liver":
+        if (self.task != "vessels" or self.inputs[1:]) and self.architecture.method != "unet":
+            raise ValueError(f"a model for the {self.task} from {' and '.join(self.inputs)} must be a unet")
+        if self.sees_whole_scan and settings.zero_hu == "liver":
             raise ValueError("a liver model needs a number for zero_hu, since the liver is not yet known")
-        if self.architecture.method != "unet":
-            raise ValueError(f"a model for the {self.task} must be a unet")
-        if settings.shape or settings.slice_mm or settings.liver_only or settings.standardise:
-            raise ValueError("shape, slice_mm, standardise and liver_only are for vessel models")
+        if (self.sees_whole_scan or "ct" not in self.inputs) and (
+            settings.shape or settings.slice_mm or settings.liver_only or settings.standardise
+        ):
+            raise ValueError("shape, slice_mm, standardise and liver_only are for vessel models and the like")
         return self
 
     @property
-    def parts(self) -> int:
-        """The classes that the mask is divided into."""
-        return COUINAUD_SEGMENTS if self.task == "liver" else 0
+    def sees_whole_scan(self) -> bool:
+        """Every model but the liver's own sees the liver's box."""
+        return self.outputs[0] == "liver"
+
+    @property
+    def divisions(self) -> int:
+        """The count of labels that its structure is divided into."""
+        return sum(len(LABEL_MAPS[name]) for name in self.outputs[1:])
 
     def trained_part(self) -> dict[str, Any]:
         """The settings that the weights depend on."""

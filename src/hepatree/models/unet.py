@@ -19,14 +19,14 @@ _PARTS_WEIGHT = 0.3
 
 
 def fold(image: Tensor) -> Tensor:
-    """(N, 1, 2D, 2H, 2W) to (N, 8, D, H, W), channels last."""
-    n, _, d, h, w = image.shape
-    blocks = image.reshape(n, d // 2, 2, h // 2, 2, w // 2, 2).permute(0, 1, 3, 5, 2, 4, 6)
-    return blocks.reshape(n, d // 2, h // 2, w // 2, _BLOCK).permute(0, 4, 1, 2, 3)
+    """(N, C, 2D, 2H, 2W) to (N, 8C, D, H, W), channels last."""
+    n, c, d, h, w = image.shape
+    blocks = image.reshape(n, c, d // 2, 2, h // 2, 2, w // 2, 2).permute(0, 2, 4, 6, 1, 3, 5, 7)
+    return blocks.reshape(n, d // 2, h // 2, w // 2, c * _BLOCK).permute(0, 4, 1, 2, 3)
 
 
 def unfold(blocks: Tensor) -> Tensor:
-    """The inverse of `fold`."""
+    """The inverse of `fold`, for one channel."""
     n, _, d, h, w = blocks.shape
     return blocks.reshape(n, 2, 2, 2, d, h, w).permute(0, 4, 1, 5, 2, 6, 3).reshape(n, 1, 2 * d, 2 * h, 2 * w)
 
@@ -48,11 +48,11 @@ class ConvUnit(nn.Module):
 
 
 class UNet(Method):
-    def __init__(self, config: UNetConfig, parts: int = 0) -> None:
+    def __init__(self, config: UNetConfig, inputs: int = 1, parts: int = 0) -> None:
         super().__init__()
         widths = config.widths
         self.parts = parts
-        self.stem = nn.Sequential(ConvUnit(_BLOCK, widths[0]), ConvUnit(widths[0], widths[0]))
+        self.stem = nn.Sequential(ConvUnit(inputs * _BLOCK, widths[0]), ConvUnit(widths[0], widths[0]))
         self.down = nn.ModuleList(
             nn.Sequential(ConvUnit(fine, coarse, 2, 2), ConvUnit(coarse, coarse), ConvUnit(coarse, coarse))
             for fine, coarse in pairwise(widths)
@@ -62,7 +62,7 @@ class UNet(Method):
         self.head = nn.Conv3d(widths[0], _BLOCK + self.parts, 1)
         assert self.head.bias is not None
         nn.init.constant_(self.head.bias, -3.0)  # Most voxels are background.
-        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last_3d)
 
     def logits(self, image: Tensor) -> tuple[Tensor, Tensor]:
         """The mask's logits at full resolution, and the parts' at half."""

@@ -1,16 +1,18 @@
 """A generated upper abdomen, for phantoms that need no data. Sizes are in millimetres, in LPS."""
 
+from functools import reduce
+
 import numpy as np
 
 from hepatree.geometry import Grid, Volume
-from hepatree.io.cases import Case
+from hepatree.io.cases import LabelledScan
 from hepatree.phantom.fields import axes_mm, coverage, ellipsoid, paint, random_field
 
 _SPACING_MM = 2.0
 _AIR, _LUNG, _FAT, _FLUID, _MUSCLE, _MARROW, _BONE = -1000, -820, -100, 12, 55, 170, 550
 
 
-def generate_abdomen(rng: np.random.Generator) -> Case:
+def generate_abdomen(rng: np.random.Generator) -> LabelledScan:
     """A body in the portal-venous phase, from the lung bases to the kidneys. Its liver is blank."""
     grid = Grid.upright((-185, -135, -135), (185, 135, 115), _SPACING_MM)
     axes = [
@@ -30,7 +32,7 @@ def generate_abdomen(rng: np.random.Generator) -> Case:
     cavity = blob((0, -6, -40), (136, 96, 420), 2.4)
     add(cavity + rng.uniform(22, 30), _FAT)
     add(cavity + 13, _MUSCLE)
-    ribs = np.minimum(3.5 - np.abs(cavity + 5), 6 - np.abs((z - 0.45 * y) % 30 - 15))
+    ribs = _intersection(3.5 - np.abs(cavity + 5), 6 - np.abs((z - 0.45 * y) % 30 - 15))
     add(np.minimum(ribs, z + 0.9 * y + 45), _BONE)
     add(cavity, _FAT)
     back = np.maximum(blob((-32, 84, 0), (30, 22, 900)), blob((32, 84, 0), (30, 22, 900)))
@@ -45,7 +47,7 @@ def generate_abdomen(rng: np.random.Generator) -> Case:
     )
     under_diaphragm -= 0.7 * z
     add(np.minimum(cavity, 2 - under_diaphragm), _MUSCLE)
-    add(np.minimum(np.minimum(cavity, -1 - under_diaphragm), np.abs(x - 4) - 22), _LUNG)
+    add(_intersection(cavity, -1 - under_diaphragm, np.abs(x - 4) - 22), _LUNG)
     heart = np.minimum(blob((20, -36, 92), (60, 44, 50)), -under_diaphragm)
     add(heart + 4, _FAT)
     add(heart, 100)
@@ -53,9 +55,7 @@ def generate_abdomen(rng: np.random.Generator) -> Case:
     cavity = _smooth_min(cavity, under_diaphragm - 2, 10)
 
     # Bowel, then the organs, each with a film of fat round it.
-    loops = np.minimum(
-        5 * random_field(grid, 20, rng) - 2, np.minimum(cavity - 6, np.minimum(-z - 20, 25 - y))
-    )
+    loops = _intersection(5 * random_field(grid, 20, rng) - 2, cavity - 6, -z - 20, 25 - y)
     add(loops, 85)
     add(loops - 3.5, np.where(random_field(grid, 30, rng) > 0.7, _AIR, _FLUID))
 
@@ -94,7 +94,11 @@ def generate_abdomen(rng: np.random.Generator) -> Case:
     add(np.maximum(blob((0, 78, 0), (15, 13, 900)), blob((0, 94, 0), (4, 14, 900))), _BONE)
     add(blob((0, 75, 0), (9, 8, 900)), 30)
     add(blob((14, 20, 0), (11, 11, 900)), 175)  # Aorta.
-    return Case("generated abdomen", Volume(hu, grid), Volume((liver > 0).view(np.uint8), grid))
+    return LabelledScan("generated abdomen", Volume(hu, grid), Volume((liver > 0).view(np.uint8), grid))
+
+
+def _intersection(*depths: np.ndarray) -> np.ndarray:
+    return reduce(np.minimum, depths)
 
 
 def _smooth_max(a: np.ndarray, b: np.ndarray, radius: float) -> np.ndarray:

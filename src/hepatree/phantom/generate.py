@@ -6,8 +6,7 @@ import numpy as np
 
 from hepatree.errors import InputError
 from hepatree.geometry import HALF, Grid, Volume, resample, resample_labels
-from hepatree.io.cases import Case
-from hepatree.io.masks import HEPATIC, PORTAL
+from hepatree.io.cases import LabelledScan
 from hepatree.phantom.abdomen import generate_abdomen
 from hepatree.phantom.fields import axes_mm, box_round, coverage, ellipsoid, paint, random_field
 from hepatree.phantom.layout import Layout, lay_out
@@ -16,6 +15,7 @@ from hepatree.phantom.scanner import scan
 from hepatree.phantom.tree import Tree
 from hepatree.phantom.tubes import tube_depth
 from hepatree.phantom.veins import Veins, grow_veins
+from hepatree.structures import HEPATIC, PORTAL
 
 LABELLED_RADIUS_MM = 1.0
 """Thinner twigs are drawn but not labelled: no scan resolves them, yet they mottle the parenchyma."""
@@ -63,7 +63,7 @@ class Look:
 
 @dataclass(frozen=True)
 class Phantom:
-    case: Case
+    case: LabelledScan
     vein_labels: Volume
     """1 portal, 2 hepatic or vena cava."""
     tumours: Volume
@@ -74,7 +74,7 @@ class Phantom:
 
 
 def make_phantom(
-    seed: int, host: Case | None = None, look: Look | None = None, *, crop: bool = False
+    seed: int, host: LabelledScan | None = None, look: Look | None = None, *, crop: bool = False
 ) -> Phantom:
     """Simulate a scan in the host's liver, or in a generated abdomen. `crop` keeps only the liver's box."""
     rng = np.random.default_rng(seed)
@@ -103,7 +103,7 @@ def make_phantom(
     )
     vessels = (np.maximum(portal, hepatic) > 0).view(np.uint8)
     liver_mask = (resample(liver, grid, antialias=False).data > HALF).view(np.uint8)
-    case = Case(
+    case = LabelledScan(
         name=f"phantom {seed} in {host.name}",
         ct=scan(body, grid, look.noise_hu, rng),
         liver=Volume(liver_mask, grid),

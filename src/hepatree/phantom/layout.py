@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from hepatree.errors import InputError
 from hepatree.geometry import HALF, Grid, Volume, resample, resample_labels
-from hepatree.io.cases import Case
+from hepatree.io.cases import LabelledScan
 
 SPACING_MM = 2.5
 _MIN_HOST_ML = 300
@@ -49,7 +49,7 @@ def values_at(volume: Volume, points_mm: np.ndarray) -> np.ndarray:
     return volume.data[tuple(np.moveaxis(index.astype(int), -1, 0))]
 
 
-def lay_out(host: Case, rng: np.random.Generator) -> Layout:
+def lay_out(host: LabelledScan, rng: np.random.Generator) -> Layout:
     if host.liver.ml < _MIN_HOST_ML:
         raise InputError(
             f"The liver of {host.name} has {host.liver.ml:.0f} ml; a phantom needs {_MIN_HOST_ML}."

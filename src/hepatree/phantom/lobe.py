@@ -7,12 +7,12 @@ from scipy import ndimage
 
 from hepatree.errors import InputError
 from hepatree.geometry import Grid, Volume, resample, resample_labels
-from hepatree.io.cases import Case
+from hepatree.io.cases import LabelledScan
 
 _SPACING_MM = 2.5
 
 
-def with_long_left_lobe(case: Case, rng: np.random.Generator) -> Case:
+def with_long_left_lobe(case: LabelledScan, rng: np.random.Generator) -> LabelledScan:
     """Draw segment 2 out to the left flank, in front of the stomach or behind it."""
     if case.segments is None or not (case.segments.data == 2).any():
         raise InputError(f"Case {case.name} needs segments.nii.gz, with segment 2, for a long left lobe.")

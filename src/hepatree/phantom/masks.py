@@ -6,19 +6,19 @@ import numpy as np
 from scipy import ndimage
 
 from hepatree.geometry import HALF, Grid, Volume, resample, smooth
-from hepatree.io.cases import Case
-from hepatree.io.masks import HEPATIC, PORTAL
+from hepatree.io.cases import LabelledScan
 from hepatree.phantom.abdomen import generate_abdomen
 from hepatree.phantom.fields import random_field
 from hepatree.phantom.layout import lay_out
 from hepatree.phantom.tree import Tree
 from hepatree.phantom.tubes import tube_depth
 from hepatree.phantom.veins import grow_veins
+from hepatree.structures import HEPATIC, PORTAL
 
 _SPACING_MM = 1.2
 
 
-def make_vein_masks(seed: int, host: Case | None = None) -> tuple[str, Volume, Volume]:
+def make_vein_masks(seed: int, host: LabelledScan | None = None) -> tuple[str, Volume, Volume]:
     """A name, the liver, and its veins as 1 portal and 2 hepatic."""
     rng = np.random.default_rng(seed)
     host = host or generate_abdomen(rng)

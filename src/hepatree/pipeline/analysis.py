@@ -16,6 +16,7 @@ from hepatree.anatomy.lesions import Lesion, describe_lesions
 from hepatree.anatomy.resection import Resection, parse_segments, resect
 from hepatree.anatomy.territories import Parenchyma, Supply
 from hepatree.errors import InputError
+from hepatree.findings import Finding
 from hepatree.geometry import Grid, Volume, sample
 from hepatree.io.atomic import staged
 from hepatree.io.nifti import write_nifti
@@ -29,7 +30,7 @@ from hepatree.pipeline.exports import (
     parse_exports,
     with_earlier_exports,
 )
-from hepatree.pipeline.summary import Finding, Summary
+from hepatree.pipeline.summary import Summary
 
 VEINS_FILE = "veins.nii.gz"
 

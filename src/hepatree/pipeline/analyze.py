@@ -14,7 +14,7 @@ from hepatree.anatomy.graph import Graph, trace_veins
 from hepatree.errors import InputError
 from hepatree.geometry import Volume, bounding_box, resample
 from hepatree.inference.liver import couinaud_segments
-from hepatree.inference.networks import Networks
+from hepatree.inference.models import Models
 from hepatree.inference.prepare import liver_median_hu
 from hepatree.inference.vessels import depth_in_region
 from hepatree.io.masks import read_mask, read_segments
@@ -22,8 +22,8 @@ from hepatree.io.scan import is_dicom
 from hepatree.io.volumes import Source, on_grid
 from hepatree.pipeline import findings
 from hepatree.pipeline.analysis import Analysis, Masks, Origin
+from hepatree.pipeline.series import open_scan
 from hepatree.pipeline.sources import Sources, completed, read_vessels, stored_graph, stored_summary
-from hepatree.pipeline.study import open_scan
 from hepatree.pipeline.veins import label_veins
 
 _MAX_VESSEL_ML = 1000
@@ -81,7 +81,7 @@ def analyze_masks(
     known_graph: Callable[[Volume], Graph | None] = lambda veins: None,
 ) -> Analysis:
     if sources.liver is None:
-        raise InputError("Give the folder that segment wrote, or a liver mask with --liver.")
+        raise InputError("Give the folder that segment wrote, or a liver mask with `liver`.")
     organ = read_mask(sources.liver)
     if not organ.data.any():
         raise InputError("The liver mask is empty.")
@@ -101,11 +101,11 @@ def analyze_masks(
     contrast = Contrast(scan, liver_median_hu(scan, organ.reorder_like(grid))) if scan else None
     depth = depth_in_region(organ)
     if not is_split:
-        labels = label_veins(Networks.portable()["veins"], organ, labels, contrast, depth)
+        labels = label_veins(Models.portable()["veins"], organ, labels, contrast, depth)
     if parts:
         parts = _filled(parts, organ)
     elif scan:
-        parts = couinaud_segments(Networks.portable()["liver"].on_scan(scan).parts, organ)
+        parts = couinaud_segments(Models.portable()["liver"].on_scan(scan).divisions, organ)
 
     graph = known_graph(labels) or trace_veins(labels, contrast, depth)
     known = list(filter(None, [findings.cut_off(organ.reorder_like(grid), grid)]))

@@ -43,7 +43,7 @@ def plot_attention(
     if index not in shown:
         raise InputError(f"Slice {index} shows no liver. It lies on slices {shown[0]} to {shown[-1]}.")
 
-    image = prepare(result.scan.ct, file.info.spec, result.liver)
+    (image,) = prepare(file.info.spec, result.scan.ct, result.liver)
     voxel = np.insert(
         np.argwhere(result.liver.data.take(index, grid.slice_axis)).mean(axis=0), grid.slice_axis, index
     )

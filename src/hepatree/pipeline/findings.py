@@ -6,10 +6,10 @@ import numpy as np
 
 from hepatree.anatomy.phase import Enhancement
 from hepatree.errors import NotALiverScanError
+from hepatree.findings import Finding
 from hepatree.geometry import Grid, Volume, resample_labels
 from hepatree.inference.liver import SURE, certainty
 from hepatree.io.scan import Scan
-from hepatree.pipeline.summary import Finding
 
 _LIVER_HU = (-60, 300)
 _LIVER_ML = (700, 4000)

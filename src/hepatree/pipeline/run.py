@@ -17,7 +17,7 @@ from hepatree.anatomy.trunks import join_trunks
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
 from hepatree.inference.liver import check_orientation, couinaud_segments, liver_mask
-from hepatree.inference.networks import Networks
+from hepatree.inference.models import Models
 from hepatree.inference.prepare import liver_median_hu
 from hepatree.inference.vessels import HILUM_MM, find_vessels
 from hepatree.io.masks import read_mask
@@ -25,7 +25,7 @@ from hepatree.io.scan import Scan
 from hepatree.io.volumes import Source
 from hepatree.pipeline import findings
 from hepatree.pipeline.result import Segmentation
-from hepatree.pipeline.study import open_scan
+from hepatree.pipeline.series import open_scan
 from hepatree.pipeline.summary import ModelUsed, ScanFacts, Summary
 from hepatree.pipeline.veins import label_veins
 
@@ -58,12 +58,14 @@ def segment(
     Raises:
         HepatreeError: With a message that names the cause.
     """
-    networks = Networks(model, liver_model, vein_model, device, precision, sampling)
-    return segment_with(networks, source, liver, series)
+    models = Models(
+        {"liver": liver_model, "vessels": model, "veins": vein_model}, device, precision, sampling
+    )
+    return segment_with(models, source, liver, series)
 
 
 def segment_with(
-    networks: Networks, source: Source, liver: Source | None = None, series: str | None = None
+    models: Models, source: Source, liver: Source | None = None, series: str | None = None
 ) -> Segmentation:
     seconds: dict[str, float] = {}
 
@@ -75,21 +77,21 @@ def segment_with(
 
     # Importing PyTorch takes about as long as reading a scan, so the two run side by side.
     with timed("load"), ThreadPoolExecutor(1) as pool:
-        inputs = pool.submit(_read_inputs, networks, source, liver, series)
-        networks.load()
+        inputs = pool.submit(_read_inputs, models, source, liver, series)
+        models.load()
         scan, given = inputs.result()
-    ct, vessel_network = scan.ct, networks["vessels"]
+    ct, vessel_network = scan.ct, models["vessels"]
 
     with timed("liver"):
-        organ = networks["liver"].on_scan(ct)
+        organ = models["liver"].on_scan(ct)
         if not given:
-            check_orientation(networks["liver"], ct, organ.mask)
+            check_orientation(models["liver"], ct, organ.mask)
         # Everything from here to the result works on the liver's box alone.
         boxed = (given or liver_mask(organ.mask, ct.grid)).trim(HILUM_MM / 2)
         liver_hu = liver_median_hu(ct, boxed)
         enhancement = measure_enhancement(ct, boxed)
         findings.check_contrast_ct(liver_hu, enhancement)
-        segments = couinaud_segments(organ.parts, boxed)
+        segments = couinaud_segments(organ.divisions, boxed)
         cut_off = findings.cut_off(boxed, ct.grid)
         doubt = findings.unrecognised(boxed, organ.mask) if given else findings.uncertain(organ.mask)
         del organ
@@ -101,7 +103,7 @@ def segment_with(
         sparse = findings.few_vessels(inner.ml, boxed.ml, vein_contrast_hu, enhancement)
 
     with timed("veins"):
-        veins = label_veins(networks["veins"], boxed, vessels, contrast, depth)
+        veins = label_veins(models["veins"], boxed, vessels, contrast, depth)
         # A model that is scored in a region of its own keeps the mask that its paper defines.
         if vessel_network.spec.clean_up.region == "near_liver":
             veins = join_trunks(veins, contrast, depth)
@@ -137,9 +139,7 @@ def segment_with(
             series=scan.series.id if scan.series else None,
         ),
         series_reason=scan.reason,
-        models={
-            task: ModelUsed(name=f.info.card.name, sha256=f.sha256) for task, f in networks.files.items()
-        },
+        models={task: ModelUsed(name=f.info.card.name, sha256=f.sha256) for task, f in models.files.items()},
         sampling=vessel_network.spec.sampling,
         device=vessel_network.device.type,
         precision=str(vessel_network.dtype).removeprefix("torch."),
@@ -152,10 +152,10 @@ def segment_with(
 
 
 def _read_inputs(
-    networks: Networks, source: Source, liver: Source | None, series: str | None
+    models: Models, source: Source, liver: Source | None, series: str | None
 ) -> tuple[Scan, Volume | None]:
-    scan = open_scan(source, series, networks)
+    scan = open_scan(source, series, models)
     mask = None if liver is None else read_mask(liver, scan.ct.grid)
     if mask and not mask.data.any():
-        raise InputError("The liver mask is empty. Leave out --liver to have the liver found.")
+        raise InputError("The liver mask is empty. Leave out `liver` to have the liver found.")
     return scan, mask

@@ -10,10 +10,11 @@ from hepatree.anatomy.graph import Graph, fingerprint
 from hepatree.errors import InputError, reading
 from hepatree.geometry import Grid, Volume
 from hepatree.io.cases import find_volume
-from hepatree.io.masks import HEPATIC, PORTAL, UNDETERMINED, read_labels, read_mask
+from hepatree.io.masks import read_labels, read_mask
 from hepatree.io.volumes import Source
 from hepatree.pipeline.exports import earlier_record
 from hepatree.pipeline.summary import SUMMARY, Summary
+from hepatree.structures import HEPATIC, PORTAL, UNDETERMINED
 
 
 class Sources(NamedTuple):
@@ -31,7 +32,7 @@ class Sources(NamedTuple):
 def completed(sources: Sources, folder: Path) -> Sources:
     if not folder.is_dir():
         raise InputError(
-            f"{folder} is not a folder. Give what segment wrote, or masks with --liver and --vessels."
+            f"{folder} is not a folder. Give what segment wrote, or masks with `liver` and `vessels`."
         )
     found = {
         name: find_volume(folder, name) for name in ("liver", "segments") if getattr(sources, name) is None
@@ -43,7 +44,7 @@ def completed(sources: Sources, folder: Path) -> Sources:
             if not np.array_equal(labelled.data, read_mask(vessels, labelled.grid).data):
                 raise InputError(
                     f"{veins} and {vessels} cover different voxels. Name the one that you corrected, "
-                    "with --veins or --vessels."
+                    "with `veins` or `vessels`."
                 )
         found |= {"veins": veins} if veins else {"vessels": vessels}
     return sources._replace(**found)
@@ -53,7 +54,7 @@ def read_vessels(sources: Sources, grid: Grid) -> tuple[Volume, bool]:
     """The labels, and whether they tell the veins apart."""
     is_pair = sources.portal is not None or sources.hepatic is not None
     if is_pair + (sources.veins is not None) + (sources.vessels is not None) != 1:
-        raise InputError("Give the vessels in one form: --vessels, or --veins, or --portal and --hepatic.")
+        raise InputError("Give the vessels in one form: `vessels`, or `veins`, or `portal` and `hepatic`.")
     if sources.vessels is not None:
         return read_mask(sources.vessels, grid), False
     if sources.veins is not None:
@@ -61,7 +62,7 @@ def read_vessels(sources: Sources, grid: Grid) -> tuple[Volume, bool]:
         if (most := labels.data.max()) > UNDETERMINED:
             raise InputError(
                 f"The veins hold label {most}, where 1 is portal, 2 hepatic and 3 undetermined. "
-                "Give a plain mask with --vessels."
+                "Give a plain mask with `vessels`."
             )
         return labels, True
     data = np.zeros(grid.shape, np.uint8, order="F")

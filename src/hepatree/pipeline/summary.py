@@ -5,16 +5,10 @@ from typing import Literal
 from pydantic import BaseModel
 
 from hepatree.anatomy.phase import Enhancement
+from hepatree.findings import Finding
 from hepatree.models.architectures import Sampling
 
 SUMMARY = "summary.json"
-
-
-class Finding(BaseModel):
-    """Something that bears on how far the result can be trusted."""
-
-    code: str
-    message: str
 
 
 class ModelUsed(BaseModel):

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from hepatree.anatomy.bridges import Contrast
 from hepatree.anatomy.veins import split_veins
 from hepatree.geometry import Volume
-from hepatree.inference.prepare import prepare_masks
 
 if TYPE_CHECKING:
     from hepatree.inference.predictor import Predictor
@@ -17,6 +16,4 @@ def label_veins(
     """The vessel mask as 1 portal, 2 hepatic and 3 undetermined."""
     if not vessels.data.any():
         return vessels
-    return split_veins(
-        vessels, predictor(prepare_masks(liver, vessels, predictor.spec)).mask, contrast, depth
-    )
+    return split_veins(vessels, predictor(predictor.prepare(None, liver, vessels)).mask, contrast, depth)

@@ -75,6 +75,6 @@ def read_position(path: Path, recipe: Recipe) -> Position:
     if changed := recipe.difference(position.recipe):
         raise InputError(
             f"{path} comes from a recipe with other [{changed}] settings. "
-            "Choose another folder, or pass --overwrite to start again."
+            "Choose another folder, or pass `overwrite` to start again."
         )
     return position

@@ -15,14 +15,14 @@ from hepatree.datasets.catalogue import list_cases
 from hepatree.datasets.sources import DataSource, Entry, Folders, Phantoms
 from hepatree.errors import InputError
 from hepatree.geometry import HALF, Grid, Volume, resample, resample_labels, share_in, smooth
-from hepatree.inference.prepare import inside, prepare, prepare_masks
+from hepatree.inference.prepare import inside, prepare
 from hepatree.inference.vessels import depth_in_region
-from hepatree.io.cases import Case, find_cases, read_case
-from hepatree.io.masks import HEPATIC, PORTAL
+from hepatree.io.cases import LabelledScan, find_cases, read_case
 from hepatree.models.spec import ModelSpec
 from hepatree.phantom.generate import make_phantom
 from hepatree.phantom.lobe import with_long_left_lobe
 from hepatree.phantom.masks import make_vein_masks
+from hepatree.structures import HEPATIC, LABEL_MAPS, PORTAL, STRUCTURES
 from hepatree.training.recipe import Recipe
 
 _CENTRES = 4096
@@ -39,7 +39,7 @@ class Example:
 
     name: str
     channels: Tensor
-    """Image, target and weight, in float16."""
+    """The model's inputs, then the target and its weight, in float16."""
     parts: Tensor | None
     structure_voxels: np.ndarray
     any_voxels: np.ndarray
@@ -88,20 +88,21 @@ def load_examples(
     return examples
 
 
-def to_example(case: Case, recipe: Recipe) -> Example:
+def to_example(case: LabelledScan, recipe: Recipe) -> Example:
     spec = recipe.model
-    if spec.task == "veins":
+    name, *division = spec.outputs
+    if name == "portal":
         return _vein_example(case.name, case.liver, _required(case, "veins"), spec)
-    image = prepare(case.ct, spec, case.liver)
-    parts = None
-    if spec.task == "liver":
+    channels = prepare(spec, case.ct, case.liver, case.vessels)
+    image = channels[0]
+    parts = _tensor(resample_labels(_required(case, *division), image.grid).data) if division else None
+    if spec.sees_whole_scan:
         target = resample(case.liver, image.grid).data
         weight = np.ones_like(target)
         structure = target > HALF
         anywhere = image.data > image.data.min() + 0.1 * np.ptp(image.data)
-        parts = _tensor(resample_labels(_required(case, "segments"), image.grid).data)
     else:
-        target, known, anywhere = _vessel_labels(case, image.grid, spec.preprocessing.liver_only)
+        target, known, anywhere = _labels_in_liver(case, name, image.grid, spec.preprocessing.liver_only)
         structure = known & (target > HALF)
         weight = known.astype(np.float32)
         trunk = [round(_TRUNK_MM / mm) | 1 for mm in image.grid.spacing_mm[::-1]]
@@ -109,37 +110,43 @@ def to_example(case: Case, recipe: Recipe) -> Example:
         weight *= (recipe.training.vessel_weight * recipe.training.thin_weight ** (1 - 2 * filled)) ** target
     if not structure.any() or not anywhere.any():
         raise InputError(f"Case {case.name} shows no {spec.task} to learn from.")
-    return _example(case.name, image, target, weight, parts, (structure, anywhere))
+    return _example(case.name, channels, target, weight, parts, (structure, anywhere))
 
 
 def _vein_example(name: str, liver: Volume, veins: Volume, spec: ModelSpec) -> Example:
     """The target is the portal share of the vessel in each voxel."""
-    image = prepare_masks(liver, veins, spec)
+    channels = prepare(spec, None, liver, veins)
+    image = channels[0]
     portal, hepatic = (share_in(veins.with_data(veins.data == n), image.grid) for n in (PORTAL, HEPATIC))
     if not portal.data.any() or not hepatic.data.any():
         raise InputError(f"Case {name} needs both portal (1) and hepatic (2) veins to learn from.")
     weight = np.sqrt(portal.data + hepatic.data)
     # A class reaches a little past its vessel, or interpolation would blend it with nothing.
     first, second = (share.data + 0.01 * smooth(share, 3).data + 1e-9 for share in (portal, hepatic))
-    return _example(name, image, first / (first + second), weight, None, (weight > 0, image.data > 0))
+    return _example(name, channels, first / (first + second), weight, None, (weight > 0, image.data > 0))
 
 
 def _example(
     name: str,
-    image: Volume,
+    inputs: list[Volume],
     target: np.ndarray,
     weight: np.ndarray,
     parts: Tensor | None,
     centres: tuple[np.ndarray, np.ndarray],
 ) -> Example:
-    channels = torch.stack([_tensor(values).half() for values in (image.data, target, weight)])
+    channels = torch.stack([_tensor(values).half() for values in (*(v.data for v in inputs), target, weight)])
     structure, anywhere = map(_some_voxels, centres)
-    return Example(name, channels, parts, structure, anywhere, image.grid.spacing_mm[::-1])
+    return Example(name, channels, parts, structure, anywhere, inputs[0].grid.spacing_mm[::-1])
 
 
-def _vessel_labels(case: Case, grid: Grid, liver_only: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _labels_in_liver(
+    case: LabelledScan, name: str, grid: Grid, liver_only: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The target, where it is known, and where patches are centred."""
-    target = resample(_required(case, "vessels"), grid).data
+    labels = _required(case, name if name == "vessels" else STRUCTURES[name].label_map)
+    if name not in ("vessels", *LABEL_MAPS):
+        labels = labels.with_data(labels.data == STRUCTURES[name].label)
+    target = resample(labels, grid).data
     if case.labelled_past_liver:
         known = resample(depth_in_region(case.liver), grid).data > -_SURROUNDINGS_MM
     else:
@@ -172,11 +179,11 @@ def _makers(
     ]
 
 
-def _long_lobed(read: Callable[[], Case], seed: int) -> Case:
+def _long_lobed(read: Callable[[], LabelledScan], seed: int) -> LabelledScan:
     return with_long_left_lobe(read(), np.random.default_rng(seed))
 
 
-def _real(read: Callable[[], Case], recipe: Recipe) -> Example:
+def _real(read: Callable[[], LabelledScan], recipe: Recipe) -> Example:
     return to_example(read(), recipe)
 
 
@@ -184,11 +191,11 @@ def _simulated(seed: int, folder: Path | None, recipe: Recipe) -> Example:
     host = read_case(folder) if folder else None
     if recipe.model.task == "veins":
         return _vein_example(*make_vein_masks(seed, host), recipe.model)
-    return to_example(make_phantom(seed, host, crop=recipe.model.task == "vessels").case, recipe)
+    return to_example(make_phantom(seed, host, crop=not recipe.model.sees_whole_scan).case, recipe)
 
 
-def _required(case: Case, label: str) -> Volume:
-    volume = getattr(case, label)
+def _required(case: LabelledScan, label: str) -> Volume:
+    volume = case.label_map(label)
     if volume is None:
         raise InputError(f"Case {case.name} has no {label}.nii.gz, which this model learns from.")
     return volume

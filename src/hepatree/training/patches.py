@@ -20,7 +20,7 @@ def draw_batch(examples: Sequence[Example], recipe: Recipe, rng: np.random.Gener
     chances = np.array([example.chance for example in examples])
     chosen = rng.choice(len(examples), recipe.training.batch, p=chances / chances.sum())
     patches = [_draw_patch(examples[i], recipe, rng) for i in chosen]
-    return Batch(*(torch.stack(field)[:, None] for field in zip(*patches, strict=True)))
+    return Batch(*(torch.stack(field) for field in zip(*patches, strict=True)))
 
 
 def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> tuple[Tensor, ...]:
@@ -35,7 +35,7 @@ def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> t
     unit = ((controls - low) / (high - low - 1) * 2 - 1)[..., ::-1]
     grid = smooth_field(np.moveaxis(unit, -1, 0), tuple(shape), device).movedim(0, -1)[None]
 
-    image, target, weight = functional.grid_sample(
+    image, *masks, target, weight = functional.grid_sample(
         example.channels[slice(None), *box][None].float(), grid, align_corners=True
     )[0]
     if example.parts is None:
@@ -45,7 +45,7 @@ def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> t
         parts = functional.grid_sample(source, grid, "nearest", align_corners=True)[0, 0].byte()
     if recipe.augmentation.changes_values:
         image = change_appearance(image, target, example.spacing_mm, recipe, rng)
-    return image, target, weight, parts
+    return torch.stack([image, *masks]), target[None], weight[None], parts[None]
 
 
 def _centre(example: Example, shape: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:

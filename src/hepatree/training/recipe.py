@@ -111,8 +111,8 @@ class Recipe(Settings):
             raise ValueError("augmentation in HU does not go with preprocessing.standardise or liver_only")
         if self.model.task != "vessels" and changes.mirror:
             raise ValueError("augmentation.mirror would swap the liver's left and right")
-        if self.model.task == "veins" and (changes.changes_values or self.split):
-            raise ValueError("a vein model takes no augmentation in HU, and no split")
+        if "ct" not in self.model.inputs and (changes.changes_values or self.split):
+            raise ValueError("a model that sees no ct takes no augmentation in HU, and no split")
         if self.model.task != "liver" and (changes.fatty_liver or changes.tumours or changes.masses):
             raise ValueError("augmentation.fatty_liver, tumours and masses are for liver models")
         return self

@@ -75,7 +75,7 @@ def train(
     )
     cases = tuple(example.name for example in examples)
     if resumed and resumed.cases != cases:
-        raise InputError(f"{checkpoint} was trained on other cases. Restore them, or pass --overwrite.")
+        raise InputError(f"{checkpoint} was trained on other cases. Restore them, or pass `overwrite`.")
     network.to(accelerator.device)
     if wanted.type == "cuda":
         torch.backends.cudnn.benchmark = True
@@ -171,7 +171,8 @@ def train(
 def _take_weights(network: Method, spec: ModelSpec, base: ModelFile) -> None:
     weights, own = base.load().state_dict(), network.state_dict()
     fits = weights.keys() == own.keys() and all(weights[name].shape == own[name].shape for name in own)
-    if not fits or (spec.task, spec.preprocessing) != (base.info.spec.task, base.info.spec.preprocessing):
+    settings = ("task", "inputs", "outputs", "preprocessing")
+    if not fits or any(getattr(spec, key) != getattr(base.info.spec, key) for key in settings):
         raise InputError(
             f"The layers and preprocessing in [model] must be those of {base.info.card.name}. "
             "Leave the table out to use them."
@@ -187,7 +188,7 @@ def _progress(settings: Training, step: int, seconds: float) -> float:
 def _mean_dice(method: Method, spec: ModelSpec, examples: Sequence[Example]) -> float:
     scores = []
     for example in examples:
-        image, target, weight = example.channels.float()[:, None, None]
+        image, target, weight = example.channels.float()[None].tensor_split((-2, -1), dim=1)
         found = predict(method, spec, image, weight[0, 0] > 0)[0]
         scores.append(float(soft_dice((found > 0.5).float(), (target > 0.5).float(), weight > 0)))
     return float(np.mean(scores))

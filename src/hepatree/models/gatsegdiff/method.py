@@ -45,7 +45,7 @@ class GATSegDiff(Method):
         widths = self.encoder.widths if self.encoder else []
         self.graph = None if config.graph == "none" else GraphBranch(widths, bottom, config.size)
         self.decoder = MaskDecoder(widths, bottom) if config.encoder == "medsegdiff" else None
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def conditioned(self, ct: Tensor, graph: Graph) -> Callable[[Tensor, Tensor], Pass]:
         """The network for one (N, 3, H, W) block of CT, as a function of x_t and t."""

@@ -44,7 +44,7 @@ class IBIMHAVNet(Method):
         self.head = nn.Linear(local, 2)
         with torch.no_grad():
             self.head.bias.copy_(torch.tensor([1.5, -1.5]))  # Most voxels are background.
-        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last_3d)
 
     def logits(self, image: Tensor) -> Tensor:
         """The vessel's score less the background's, whose sigmoid is their softmax."""

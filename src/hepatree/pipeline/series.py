@@ -12,7 +12,7 @@ from hepatree.anatomy.phase import measure_enhancement
 from hepatree.errors import InputError, NoLiverError, NotALiverScanError
 from hepatree.geometry import Volume
 from hepatree.inference.liver import liver_mask
-from hepatree.inference.networks import Networks
+from hepatree.inference.models import Models
 from hepatree.io.scan import Scan, is_dicom, open_study, read_dicom, read_scan
 from hepatree.io.volumes import Source
 from hepatree.pipeline.choice import Candidate, choose
@@ -33,23 +33,23 @@ class Study(BaseModel):
 
 def inspect(source: Source) -> Study:
     """Each series' geometry, liver and contrast phase, and the one that `segment` would take."""
-    networks = Networks()
+    models = Models()
     if is_dicom(source):
         with open_study(Path(source)) as found:
-            return _survey(found, source, networks)
+            return _survey(found, source, models)
     ct = read_scan(source).ct
     only = Candidate(
         id=None, plane="volume", shape=ct.grid.shape, spacing_mm=tuple(ct.grid.spacing_mm.round(4))
     )
-    _measure(only, lambda: ct, networks)
+    _measure(only, lambda: ct, models)
     return Study(candidates=[only], chosen=None if only.problem else only, reason=only.problem or "")
 
 
-def open_scan(source: Source, series: str | None = None, networks: Networks | None = None) -> Scan:
+def open_scan(source: Source, series: str | None = None, models: Models | None = None) -> Scan:
     """Of a DICOM study, the series with this id or UID, or else the portal-venous one."""
     if not is_dicom(source):
         if series is not None:
-            raise InputError("--series chooses among DICOM series, and this input is not DICOM.")
+            raise InputError("`series` chooses among DICOM series, and this input is not DICOM.")
         return read_scan(source)
     with open_study(Path(source)) as found:
         # A table's column of numbers with blanks in it is often saved as 4.0.
@@ -58,13 +58,13 @@ def open_scan(source: Source, series: str | None = None, networks: Networks | No
             raise InputError(f"{source} has no series {series}. {_listing(found)}")
         if len(wanted) == 1:
             return read_dicom(wanted[0], "It was asked for." if series else "It is the only CT series.")
-        study = _survey(wanted, source, networks or Networks())
+        study = _survey(wanted, source, models or Models())
         if study.chosen is None:
             raise InputError(study.reason)
         return read_dicom(wanted[study.candidates.index(study.chosen)], study.reason)
 
 
-def _survey(found: list[Series], source: object, networks: Networks) -> Study:
+def _survey(found: list[Series], source: object, models: Models) -> Study:
     candidates, damaged = [], []
     for series in found:
         first = series.slices[0]
@@ -77,7 +77,7 @@ def _survey(found: list[Series], source: object, networks: Networks) -> Study:
         )
         if len(found) > 1 and any(f"'{kind}'" in series.text("ImageType") for kind in _PROJECTIONS):
             candidate.problem = "It holds projections, not slices."
-        elif not _measure(candidate, partial(_sampled, series), networks) and series.plane == "axial":
+        elif not _measure(candidate, partial(_sampled, series), models) and series.plane == "axial":
             damaged.append(candidate)
         candidates.append(candidate)
 
@@ -101,11 +101,11 @@ def _sampled(series: Series) -> Volume:
     return read_dicom(series, about_mm=_SURVEY_MM).ct
 
 
-def _measure(candidate: Candidate, read: Callable[[], Volume], networks: Networks) -> bool:
+def _measure(candidate: Candidate, read: Callable[[], Volume], models: Models) -> bool:
     """Fill in its liver and enhancement, or its problem. False if its files are damaged."""
     try:
         ct = read()
-        probability = networks["liver"].on_scan(ct).mask
+        probability = models["liver"].on_scan(ct).mask
         liver = liver_mask(probability, probability.grid)
     except InputError as error:
         candidate.problem = "It shows no liver." if isinstance(error, NoLiverError) else str(error)
@@ -116,4 +116,4 @@ def _measure(candidate: Candidate, read: Callable[[], Volume], networks: Network
 
 
 def _listing(found: list[Series]) -> str:
-    return f"Choose with --series: {'; '.join(map(str, found))}."
+    return f"Choose with `series`: {'; '.join(map(str, found))}."

@@ -1,4 +1,4 @@
-"""The three networks, loaded once and only when they are needed. Importing this does not import PyTorch."""
+"""Each stage's model, loaded once and only when it is needed. Importing this does not import PyTorch."""
 
 import os
 import threading
@@ -6,34 +6,32 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from hepatree.models.file import open_model
-from hepatree.models.spec import Task
 
 if TYPE_CHECKING:
     from hepatree.inference.predictor import Predictor
 
+TASKS = ("liver", "vessels", "veins")
+"""Each has a bundled model of its name."""
 
-class Networks:
+
+class Models:
     """The model files are checked at once. Threads may share one of these."""
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = "vessels",
-        liver_model: str | os.PathLike[str] = "liver",
-        vein_model: str | os.PathLike[str] = "veins",
+        chosen: Mapping[str, str | os.PathLike[str]] | None = None,
         device: str = "auto",
         precision: str = "auto",
         sampling: Mapping[str, object] | None = None,
     ) -> None:
-        self.files = {
-            "liver": open_model(liver_model, "liver"),
-            "vessels": open_model(model, "vessels").with_sampling(sampling or {}),
-            "veins": open_model(vein_model, "veins"),
-        }
+        """`chosen` names, by task, the models that replace the bundled ones."""
+        self.files = {task: open_model((chosen or {}).get(task, task), task) for task in TASKS}
+        self.files["vessels"] = self.files["vessels"].with_sampling(sampling or {})
         self._device, self._precision = device, precision
-        self._loaded: dict[Task, Predictor] = {}
+        self._loaded: dict[str, Predictor] = {}
         self._lock = threading.Lock()
 
-    def __getitem__(self, task: Task) -> Predictor:
+    def __getitem__(self, task: str) -> Predictor:
         with self._lock:
             if task not in self._loaded:
                 from hepatree.inference.device import choose_device, choose_precision
@@ -45,10 +43,10 @@ class Networks:
             return self._loaded[task]
 
     def load(self) -> None:
-        for task in ("liver", "vessels", "veins"):
+        for task in TASKS:
             self[task]
 
     @classmethod
-    def portable(cls) -> Networks:
+    def portable(cls) -> Models:
         """The bundled ones on the CPU in float32, which give one result on every machine."""
         return cls(device="cpu", precision="float32")
