@@ -20,7 +20,7 @@ from hepatree.errors import HepatreeError
 from hepatree.inference.models import Models
 from hepatree.io.nifti import write_nifti
 from hepatree.models.file import open_model
-from hepatree.pipeline.run import segment_with
+from hepatree.pipeline.segment import segment_with
 from hepatree.training.recipe import read_recipe
 
 _STORED = Path(__file__).parents[1] / "tests" / "stored" / "v1"

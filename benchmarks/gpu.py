@@ -12,7 +12,7 @@ import hepatree
 from hepatree.inference.models import Models
 from hepatree.io.nifti import write_nifti
 from hepatree.phantom.generate import Look, make_phantom
-from hepatree.pipeline.run import segment_with
+from hepatree.pipeline.segment import segment_with
 from hepatree.training.recipe import read_table, to_recipe
 from hepatree.training.trainer import train
 

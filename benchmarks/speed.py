@@ -13,10 +13,10 @@ from helpers import write_series
 from tables import heading, row, target
 
 import hepatree
+from hepatree.export.registry import EXPORTERS
 from hepatree.geometry import Grid, Volume, resample
 from hepatree.io.cases import read_case
 from hepatree.io.nifti import write_nifti
-from hepatree.pipeline.exports import EXPORTS
 
 IRCAD_01 = "dicom/3Dircadb1.1/PATIENT_DICOM.zip"
 _CASES = 6
@@ -117,7 +117,7 @@ def exports(data: Path) -> None:
     )
     analyses = [hepatree.segment(scan).analyze() for scan in scans.values()]
     analyses[1].exports("all")
-    for export in EXPORTS:
+    for export in EXPORTERS:
         cells = []
         for analysis in analyses:
             started = time.perf_counter()

@@ -13,15 +13,17 @@ from scipy import ndimage
 
 import hepatree
 from hepatree.anatomy.bridges import Contrast
-from hepatree.anatomy.graph import Graph
 from hepatree.anatomy.trunks import join_trunks
 from hepatree.anatomy.veins import split_veins
+from hepatree.case import Case
 from hepatree.errors import InputError
 from hepatree.export.mesh import mesh_files
 from hepatree.geometry import sample
 from hepatree.io.masks import read_labels
 from hepatree.io.nifti import write_nifti
-from hepatree.pipeline.result import FILES
+from hepatree.pipeline.segmentation import FILES
+from hepatree.results.tree import Graph
+from hepatree.structures import STRUCTURES
 
 
 def test_segment_tells_the_veins_apart(phantom, result):
@@ -98,8 +100,8 @@ def test_meshes_are_closed_smooth_and_in_place(analysis):
     scene = trimesh.load(io.BytesIO(files["anatomy.glb"]), "glb")
     assert set(scene.geometry) == {"liver", "portal", "hepatic", "tumours"}
     assert len({tuple(mesh.visual.material.baseColorFactor) for mesh in scene.geometry.values()}) == 4
-    masks, veins = analysis.masks, analysis.masks.veins
-    expected = {"liver": masks.liver, "tumours": masks.tumour, "portal": veins.with_data(veins.data == 1)}
+    case = analysis.anatomy.case
+    expected = {name: case.mask(STRUCTURES[name]) for name in ("liver", "tumours", "portal")}
     for name, mask in expected.items():
         assert b"SPACE=LPS" in files[f"{name}.stl"][:80]
         mesh = trimesh.load(io.BytesIO(files[f"{name}.stl"]), "stl")
@@ -116,13 +118,18 @@ def test_any_mask_gives_a_closed_surface(seed):
     mask = drawn([], rng.uniform(0.5, 3, 3)).crop(np.s_[:7, :6, :5])
     mask.data[:] = rng.random(mask.grid.shape) < rng.choice([0.03, 0.5, 1])
     mask.data[0, 0, 0] = 1
-    assert trimesh.load(io.BytesIO(mesh_files({"portal": mask})["portal.stl"]), "stl").is_volume
+    assert trimesh.load(
+        io.BytesIO(mesh_files(Case(mask.grid).with_map("veins", mask, "given"))["portal.stl"]), "stl"
+    ).is_volume
 
 
 def test_a_ball_comes_out_round():
     ball = drawn([tube([(0, 0, 0), (0, 0, 0)], 20)], (0.7, 0.7, 2.5))
     radii = np.linalg.norm(
-        trimesh.load(io.BytesIO(mesh_files({"liver": ball})["liver.stl"]), "stl").vertices, axis=1
+        trimesh.load(
+            io.BytesIO(mesh_files(Case(ball.grid).with_map("liver", ball, "given"))["liver.stl"]), "stl"
+        ).vertices,
+        axis=1,
     )
     assert radii.mean() == pytest.approx(20, abs=0.3)
     assert radii.std() < 0.25

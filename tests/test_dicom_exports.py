@@ -19,7 +19,6 @@ from scipy import ndimage
 from skimage.draw import polygon2mask
 
 import hepatree
-from hepatree.export import structures
 from hepatree.export.contours import outlines
 from hepatree.export.dicom_seg import segmentation
 from hepatree.export.dicom_source import SourceSlices
@@ -27,8 +26,9 @@ from hepatree.export.rtstruct import structure_set
 from hepatree.geometry import Grid, Volume, resample_labels
 from hepatree.io.volumes import read_volume
 from hepatree.pipeline.series import open_scan
+from hepatree.structures import STRUCTURES
 
-PORTAL, LIVER = structures.VESSELS[1], structures.LIVER
+PORTAL, LIVER = STRUCTURES["portal"], STRUCTURES["liver"]
 OBLONG = Grid((90, 75, 12), np.array([[1 / 3, 0, 0, -30], [0, 1, 0, 12], [0, 0, 2.5, 100], [0, 0, 0, 1]]))
 SQUARE = Grid((90, 90, 12), OBLONG.affine @ np.diag([2.5, 2.5 / 3, 1, 1]))
 """rt-utils confuses rows with columns, so it needs square slices of square pixels."""
@@ -59,8 +59,8 @@ def in_a_study():
 def export(source, masks, folder):
     slices = SourceSlices(open_scan(source).series)
     planes = {structure: slices.planes(mask) for structure, mask in masks.items()}
-    (folder / "seg.dcm").write_bytes(segmentation(planes, slices, True))
-    (folder / "rt.dcm").write_bytes(structure_set(planes, slices, True))
+    (folder / "seg.dcm").write_bytes(segmentation(planes, slices, set(masks)))
+    (folder / "rt.dcm").write_bytes(structure_set(planes, slices, set(masks)))
     return folder / "seg.dcm", folder / "rt.dcm"
 
 
@@ -205,8 +205,8 @@ def test_what_anonymisers_and_scanners_leave_in_a_header(tmp_path):
 
 def test_the_codes_are_those_of_the_standard():
     known = {code.value for name in codes.SCT.dir() if (code := getattr(codes.SCT, name))}
-    for structure in (LIVER, structures.TUMOUR, *structures.VESSELS.values(), *structures.SEGMENTS.values()):
-        assert structure.code in known, structure
+    for structure in STRUCTURES.values():
+        assert structure.code[0] in known, structure
 
 
 def test_the_command_refers_to_the_chosen_phase_alone_and_names_nobody_elsewhere(small_scan, tmp_path, cli):

@@ -8,17 +8,26 @@ from trees import measure
 
 import hepatree
 from hepatree.anatomy.bridges import Contrast
-from hepatree.anatomy.graph import trace_veins
+from hepatree.anatomy.centreline import trace_veins
+from hepatree.anatomy.territories import Anatomy
+from hepatree.case import Case
 from hepatree.geometry import Grid, Volume
 from hepatree.phantom.generate import Look, make_phantom
+from hepatree.results.tree import describe_tree
 
 SPACINGS = [(1, 1, 1), (0.7, 0.7, 2.5)]
+
+
+def branches_of(veins, contrast=None, depth=None):
+    case = Case(veins.grid).with_map("liver", veins.with_data(veins.data.clip(0, 1)), "given")
+    tree = trace_veins(veins, contrast, depth)
+    return describe_tree(Anatomy(case.with_map("veins", veins, "given"), tree)).branches
 
 
 def traced(*tubes, spacing=(1, 1, 1), contrast=None):
     """As hepatic veins, whose root is at the top."""
     mask = drawn(tubes, spacing)
-    return trace_veins(mask.with_data(2 * mask.data), contrast).branches
+    return branches_of(mask.with_data(2 * mask.data), contrast)
 
 
 @pytest.mark.parametrize("spacing", SPACINGS)
@@ -67,7 +76,7 @@ def test_the_rim_of_an_oval_vessel_with_flat_ends_is_no_branch(half_widths, spac
     twig = drawn([tube([(0, 0, 10), (35, 10, -20)], 2)], spacing)
     points = world_points(twig.grid)
     cava = (np.linalg.norm(points[..., :2] / half_widths, axis=-1) < 1) & (abs(points[..., 2]) < 40)
-    branches = trace_veins(twig.with_data(2 * (twig.data | cava)), None).branches
+    branches = branches_of(twig.with_data(2 * (twig.data | cava)))
     assert len(branches) == 3
     assert min(np.linalg.norm(np.subtract(b.points_mm[-1], (35, 10, -20))) for b in branches) < 3
 
@@ -104,7 +113,7 @@ def test_only_a_short_gap_that_the_scan_shows_is_bridged(gap, hu, is_bridged):
 
 def test_a_vein_goes_on_through_the_other_where_they_cross():
     across, along = drawn([tube([(-30, 0, 0), (30, 0, 0)], 2.5)]), drawn([tube([(0, 0, 40), (0, 0, -40)], 2)])
-    branches = trace_veins(across.with_data(np.where(across.data, 1, 2 * along.data)), None).branches
+    branches = branches_of(across.with_data(np.where(across.data, 1, 2 * along.data)))
     assert [(b.vein, b.attached, b.bridged) for b in branches] == [
         ("portal", True, False),
         ("hepatic", True, True),
@@ -114,15 +123,15 @@ def test_a_vein_goes_on_through_the_other_where_they_cross():
 def test_an_oblique_grid_gives_patient_millimetres():
     mask, turn = drawn(FORKED, SPACINGS[1]), np.eye(4)
     turn[:3] = np.c_[Rotation.from_euler("xy", [15, 10], degrees=True).as_matrix(), [100, -50, 700]]
-    graph = trace_veins(Volume(2 * mask.data, Grid(mask.grid.shape, turn @ mask.grid.affine)), None)
-    assert len(graph.branches) == 5
-    assert graph.branches[0].points_mm[-1] == pytest.approx((turn @ [0, 0, 15, 1])[:3], abs=3)
+    branches = branches_of(Volume(2 * mask.data, Grid(mask.grid.shape, turn @ mask.grid.affine)))
+    assert len(branches) == 5
+    assert branches[0].points_mm[-1] == pytest.approx((turn @ [0, 0, 15, 1])[:3], abs=3)
 
 
 def test_specks_have_no_branches():
     data = np.zeros((9, 9, 9), np.uint8)
     data[0, 0, 0], data[4, 4, 4:6], data[8, 8, 8] = 1, 2, 3
-    assert trace_veins(Volume(data, Grid(data.shape, np.eye(4))), None).branches == []
+    assert branches_of(Volume(data, Grid(data.shape, np.eye(4)))) == []
 
 
 @pytest.mark.parametrize("spacing", SPACINGS)
@@ -141,7 +150,7 @@ def test_a_portal_tree_without_its_trunk_is_rooted_at_the_hilum():
     right = [tube([(0, 0, 0), (-15, 0, 0), end], 3) for end in [(-20, 0, -45), (-45, 0, 20), (-15, 20, 40)]]
     veins = drawn([*right, tube([(10, 0, 8), (45, 0, 25)], 3)])
     depth = veins.with_data(np.full(veins.grid.shape, 10, np.float32))
-    assert trace_veins(veins, None, depth).branches[0].points_mm[0] == pytest.approx((0, 0, 0), abs=6)
+    assert branches_of(veins, None, depth)[0].points_mm[0] == pytest.approx((0, 0, 0), abs=6)
 
 
 @pytest.mark.parametrize("order", [AXIS_ORDERS[7], AXIS_ORDERS[29]])

@@ -5,7 +5,7 @@ import pytest
 from helpers import drawn, tube, world_points
 
 import hepatree
-from hepatree.anatomy.resection import parse_segments
+from hepatree.anatomy.operations import parse_segments
 from hepatree.errors import InputError
 
 # The block is 100 x 60 x 60 mm. Portal branches rise at x = -30 and 10, so their territories meet at x = -10.

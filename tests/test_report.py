@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 from io import BytesIO
 
 import numpy as np
@@ -10,7 +11,8 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import hepatree
-from hepatree.pipeline.summary import Finding, ModelUsed
+from hepatree.findings import Finding
+from hepatree.results.summary import ModelUsed
 
 MARKUP = "</script><img src=x onerror=document.title='run'>"
 
@@ -53,7 +55,7 @@ def test_it_turns_toggles_scrolls_prints_and_keeps_text_as_text(browser, phantom
         "findings": [Finding(code="thick_slices", message=MARKUP)],
         "models": {"a": ModelUsed(name=MARKUP, sha256="0")},
     }
-    analysis.origin = analysis.origin._replace(summary=result.summary.model_copy(update=changes))
+    analysis = replace(analysis, summary=result.summary.model_copy(update=changes))
     page, faults = opened(browser, analysis, tmp_path)
     assert (tmp_path / "report.html").stat().st_size < 15e6
     assert MARKUP in page.inner_text("body > section:first-of-type")

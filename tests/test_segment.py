@@ -20,7 +20,7 @@ from hepatree.inference.predictor import Predictor
 from hepatree.inference.prepare import prepare
 from hepatree.inference.vessels import depth_in_region
 from hepatree.models.file import open_model
-from hepatree.pipeline.result import FILES
+from hepatree.pipeline.segmentation import FILES
 
 
 def test_it_finds_the_liver_and_its_vessels(phantom, result):

@@ -8,9 +8,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from hepatree.anatomy.graph import Graph
 from hepatree.models.file import open_model
-from hepatree.pipeline.summary import Summary
+from hepatree.results.summary import Summary
+from hepatree.results.tree import Graph
 from hepatree.training.recipe import read_recipe
 from hepatree.training.trainer import train
 

@@ -11,35 +11,23 @@ if TYPE_CHECKING:
     from hepatree.geometry import Grid, Volume
     from hepatree.pipeline.analysis import Analysis
     from hepatree.pipeline.analyze import analyze
-    from hepatree.pipeline.result import Segmentation
-    from hepatree.pipeline.run import segment
+    from hepatree.pipeline.segment import segment
+    from hepatree.pipeline.segmentation import Segmentation
     from hepatree.pipeline.series import inspect
-
-__all__ = [
-    "Analysis",
-    "Grid",
-    "HepatreeError",
-    "Segmentation",
-    "Volume",
-    "analyze",
-    "batch",
-    "evaluate",
-    "inspect",
-    "segment",
-]
 
 # Resolved on first use, so that `hepatree --help` imports neither NumPy nor PyTorch.
 _HOMES = {
     "Grid": "geometry",
     "Volume": "geometry",
-    "Segmentation": "pipeline.result",
-    "segment": "pipeline.run",
+    "Segmentation": "pipeline.segmentation",
+    "segment": "pipeline.segment",
     "Analysis": "pipeline.analysis",
     "analyze": "pipeline.analyze",
     "batch": "cohort.run",
     "inspect": "pipeline.series",
     "evaluate": "evaluation.cohort",
 }
+__all__ = ["HepatreeError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

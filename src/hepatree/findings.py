@@ -1,11 +1,37 @@
 """What a user must hear of before trusting a figure."""
 
-from typing import Literal
+from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 type Severity = Literal["note", "warning", "serious"]
 """A note changes no figure by much, a warning makes some less exact, and if it is serious some are wrong."""
+SEVERITIES = get_args(Severity.__value__)
+
+_UNKNOWN = "All that depends on its territories is unknown. Give a mask of it, or a scan that shows it."
+_ROUGH = "Its territories, and the remnant's losses, are rough. Join its pieces in the mask of the veins."
+# fmt: off
+KINDS: dict[str, tuple[Severity, str | None, str]] = {
+    "arterial_phase": ("serious", None,
+        "Veins are missed and arteries taken for them, so territories are wrong. Use the portal phase."),
+    "weak_vein_contrast": ("warning", None,
+        "Many branches are missing, so territories are rough. Check the veins, or use a better scan."),
+    "thick_slices": ("warning", None,
+        "Thin branches are missing or broken, so territories are rough. Use thinner slices if you can."),
+    "uneven_slices": ("note", None,
+        "The volumes hold, but the NIfTI masks have an even grid of their own. Overlay them by position."),
+    "liver_cut_off": ("serious", None,
+        "The volumes are too small, and a remnant's share is unknown. Use a scan of the whole liver."),
+    "implausible_volume": ("warning", "liver", "Every volume may be off. Check the outline and voxel size."),
+    "liver_uncertain": ("warning", "liver", "Every volume may be off. Check it, and correct it if need be."),
+    "liver_not_recognised": ("serious", "liver",
+        "The segments, and so the remnant, are probably wrong. Check that the mask is this scan's liver."),
+    "few_vessels": ("warning", "veins", "Territories are rough. Check that this is the portal-venous phase."),
+    **dict.fromkeys(("no_portal_tree", "no_hepatic_tree"), ("warning", "veins", _UNKNOWN)),
+    **dict.fromkeys(("portal_tree_broken", "hepatic_tree_broken"), ("warning", "veins", _ROUGH)),
+}
+# fmt: on
+"""Each code's severity, the label map that it is about, and what it does to the figures and what to do."""
 
 
 class Finding(BaseModel):
@@ -14,4 +40,17 @@ class Finding(BaseModel):
     code: str
     severity: Severity = "warning"
     message: str
-    """What was seen, what that does to the figures, and what to do."""
+    label_map: str | None = None
+    """None if it is about the scan."""
+
+    @classmethod
+    def of(cls, code: str, seen: str) -> Finding:
+        return cls(code=code, message=f"{seen} {KINDS[code][2]}")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_its_kind(cls, record: Any) -> Any:
+        """This also completes the findings of files that were stored without a severity."""
+        if isinstance(record, dict) and (kind := KINDS.get(str(record.get("code")))):
+            return {"severity": kind[0], "label_map": kind[1]} | record
+        return record

@@ -10,31 +10,36 @@ from hepatree.anatomy.lumen import Lumen, groups
 from hepatree.errors import InputError
 from hepatree.geometry import Volume, sample
 
-GAP_MM = 8.0
-MAX_PIECES = 5000
-_SUPPORT = 0.3
-"""All of a gap must show this share of the contrast that the smaller piece has beside it."""
-_LEAST_HU = 8.0
-_TRIES = 24
-_CROSS = 0.6 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
-"""Averaging over these offsets calms the noise."""
+GAP_MM = 8.0  # A longer gap is as likely to lie between two different vessels.
+MAX_PIECES = 5000  # Each is searched for bridges, so this bounds the time.
+_SUPPORT_SHARE = 0.3  # All of a gap must show this much of the contrast that the smaller piece has beside it.
+_LEAST_HU = 8.0  # And this much, which noise alone seldom reaches.
+_BESIDE_NODES = 20  # That contrast is the median of so many nodes, a few millimetres of a twig.
+_TRIES = 24  # The shortest line may leave the vessel where it bends, so this many lengths are tried.
+_CROSS_MM = 0.6 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])  # Averaging over these calms the noise.
+_VEIN_VOXELS, _VEIN_PERCENTILE = 3000, 75  # Enough voxels to judge by; walls and twigs are dimmer than this.
 
 
 class Contrast(NamedTuple):
     ct: Volume
     liver_hu: float
 
+    @classmethod
+    def of_mask(cls, vessels: Volume) -> Contrast:
+        """In place of a scan: vessels of 100 HU, where a fifth of that is no contrast."""
+        return cls(vessels.with_data(np.uint8(100) * (vessels.data != 0)), 20)
+
     def at(self, points_mm: np.ndarray) -> np.ndarray:
         """HU above the parenchyma."""
-        return sample(self.ct, points_mm[..., None, :] + _CROSS).mean(axis=-1) - self.liver_hu
+        return sample(self.ct, points_mm[..., None, :] + _CROSS_MM).mean(axis=-1) - self.liver_hu
 
     def of_veins(self, vessels: Volume) -> float:
         """That of the larger veins' middles: thin ones and walls are dimmed by their surroundings."""
         if not vessels.data.any():
             return 0.0
         places = np.unravel_index(np.flatnonzero(vessels.data.T), vessels.grid.shape[::-1])
-        some = np.transpose(places[::-1])[:: len(places[0]) // 3000 + 1]
-        return float(np.percentile(self.at(vessels.grid.index_to_world(some)), 75))
+        some = np.transpose(places[::-1])[:: len(places[0]) // _VEIN_VOXELS + 1]
+        return float(np.percentile(self.at(vessels.grid.index_to_world(some)), _VEIN_PERCENTILE))
 
 
 def find_bridges(
@@ -78,11 +83,11 @@ def _offers(
     for other in np.unique(pieces[near[np.isfinite(gaps)]]):
         found = np.flatnonzero(np.isfinite(gaps) & (pieces[near] == other))
         found = found[np.argsort(gaps[found], kind="stable")]
-        # The shortest line may leave the vessel where it bends, so longer ones are tried too.
         found = found[np.unique(np.geomspace(1, len(found), _TRIES).astype(int) - 1)]
         starts, ends = own[nearest[found]], lumen.points_mm[near[found]]
         lines = starts[:, None] + np.linspace(0, 1, round(gap_mm) + 2)[:, None] * (ends - starts)[:, None]
-        beside = np.median(contrast.at(own[search.query(starts[0], range(1, min(len(own), 20) + 1))[1]]))
-        supported = found[contrast.at(lines).min(axis=1) >= max(_SUPPORT * beside, _LEAST_HU)]
+        beside_nodes = search.query(starts[0], range(1, min(len(own), _BESIDE_NODES) + 1))[1]
+        beside = np.median(contrast.at(own[beside_nodes]))
+        supported = found[contrast.at(lines).min(axis=1) >= max(_SUPPORT_SHARE * beside, _LEAST_HU)]
         offers += [(round(gaps[i], 3), int(nodes[nearest[i]]), int(near[i])) for i in supported[:1]]
     return offers

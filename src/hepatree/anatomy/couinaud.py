@@ -1,6 +1,6 @@
 """Groups of Couinaud segments, by their Brisbane 2000 names. The caudate lobe, segment 1, stands apart."""
 
-from collections.abc import Mapping
+from typing import Any
 
 from hepatree.geometry import Volume
 
@@ -13,20 +13,12 @@ SECTIONS = {
     "right_posterior": (6, 7),
 }
 HEMILIVERS = {"left": (2, 3, 4), "right": (5, 6, 7, 8)}
-OPERATIONS = {
-    "right hepatectomy": HEMILIVERS["right"],
-    "left hepatectomy": HEMILIVERS["left"],
-    "extended right hepatectomy": (4, *HEMILIVERS["right"]),
-    "extended left hepatectomy": (*HEMILIVERS["left"], 5, 8),
-    "left lateral sectionectomy": SECTIONS["left_lateral"],
-    "right anterior sectionectomy": SECTIONS["right_anterior"],
-    "right posterior sectionectomy": SECTIONS["right_posterior"],
-}
 
 
-def volumes_ml(segments: Volume) -> dict[int, float]:
-    return {n: round(segments.with_data(segments.data == n).ml, 1) for n in SEGMENTS}
-
-
-def grouped_ml(segments_ml: Mapping[int, float], groups: Mapping[str, tuple[int, ...]]) -> dict[str, float]:
-    return {name: round(sum(segments_ml[n] for n in members), 1) for name, members in groups.items()}
+def volumes_ml(segments: Volume) -> dict[str, Any]:
+    """Of the segments, the sections and the hemilivers, under the keys that the results give them."""
+    ml = {n: round(segments.with_data(segments.data == n).ml, 1) for n in SEGMENTS}
+    return {"segments_ml": ml} | {
+        key: {name: round(sum(ml[n] for n in members), 1) for name, members in groups.items()}
+        for key, groups in (("sections_ml", SECTIONS), ("hemilivers_ml", HEMILIVERS))
+    }

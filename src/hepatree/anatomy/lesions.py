@@ -5,17 +5,15 @@ from pydantic import BaseModel
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from hepatree.anatomy.graph import Branch, Graph
 from hepatree.anatomy.lumen import wall_points
-from hepatree.anatomy.territories import Parenchyma
+from hepatree.anatomy.territories import Anatomy, Parenchyma
 from hepatree.errors import InputError
 from hepatree.geometry import Volume, sample
+from hepatree.structures import HEPATIC, PORTAL
 
-MAJOR_MM = 5.0
-"""A branch with this mean diameter or more is major."""
-MAX_LESIONS = 500
-_BULGE_MM = 10.0
-"""Tumour this near the liver mask lies in the nearest segment."""
+MAJOR_MM = 5.0  # The mean diameter from which surgeons reconstruct a vein, and so call it major.
+MAX_LESIONS = 500  # Each is measured against every branch, so this bounds the time.
+_BULGE_MM = 10.0  # Tumour this near the liver mask lies in the nearest segment.
 
 
 class Nearness(BaseModel):
@@ -34,52 +32,47 @@ class Lesion(BaseModel):
     within_margin: list[Nearness]
 
 
-def describe_lesions(tumour: Volume, parenchyma: Parenchyma, graph: Graph, margin_mm: float) -> list[Lesion]:
-    """Each connected piece is a lesion. The largest comes first."""
-    if not tumour.data.any():
+def describe_lesions(tumours: Volume, anatomy: Anatomy, margin_mm: float) -> list[Lesion]:
+    return [_described(n, mask, anatomy, margin_mm) for n, mask in enumerate(lesion_masks(tumours), start=1)]
+
+
+def lesion_masks(tumours: Volume) -> list[Volume]:
+    """Each connected piece, cropped and padded. The largest comes first."""
+    if not tumours.data.any():
         return []
-    tumour = tumour.trim().in_lps_order()
-    pieces, count = ndimage.label(tumour.data.T, np.ones((3, 3, 3)))
+    tumours = tumours.trim().in_lps_order()
+    pieces, count = ndimage.label(tumours.data.T, np.ones((3, 3, 3)))
     if count > MAX_LESIONS:
         raise InputError(
             f"The tumour mask has {count} pieces; the limit is {MAX_LESIONS}. Remove its specks."
         )
-    masks = [
-        Volume((pieces[box] == n).T, tumour.grid.crop(box[::-1])).pad(1)
-        for n, box in enumerate(ndimage.find_objects(pieces), start=1)
-    ]
-    branches = graph.branches
-    points = np.array([point for branch in branches for point in branch.points_mm]).reshape(-1, 3)
-    radii = np.array([radius for branch in branches for radius in branch.radii_mm])
-    starts = np.cumsum([0, *(len(branch.radii_mm) for branch in branches)])[:-1]
-
-    lesions = []
-    for number, mask in enumerate(sorted(masks, key=lambda mask: -mask.ml), start=1):
-        voxels = np.argwhere(mask.data)
-        gaps = KDTree(wall_points(mask, voxels)).query(points, workers=-1)[0] - radii
-        gaps[sample(mask, points, nearest=True) > 0] = 0
-        by_branch = np.minimum.reduceat(gaps.clip(0), starts).round(1).tolist()
-        ranked = sorted(zip(by_branch, branches, strict=True), key=lambda pair: pair[0])
-        inside = mask.grid.index_to_world(voxels)
-        lesions.append(
-            Lesion(
-                id=number,
-                ml=round(mask.ml, 2),
-                centre_mm=inside.mean(axis=0).round(1).tolist(),
-                segments_ml=_segments_ml(inside, mask.ml, parenchyma),
-                nearest_portal=_nearest_major(ranked, "portal"),
-                nearest_hepatic=_nearest_major(ranked, "hepatic"),
-                within_margin=[
-                    Nearness(branch=b.id, distance_mm=gap) for gap, b in ranked if gap <= margin_mm
-                ],
-            )
-        )
-    return lesions
+    boxes = enumerate(ndimage.find_objects(pieces), start=1)
+    masks = (Volume((pieces[box] == n).T, tumours.grid.crop(box[::-1])).pad(1) for n, box in boxes)
+    return sorted(masks, key=lambda mask: -mask.ml)
 
 
-def _nearest_major(ranked: list[tuple[float, Branch]], vein: str) -> Nearness | None:
-    major = ((gap, b) for gap, b in ranked if b.vein == vein and b.mean_diameter_mm >= MAJOR_MM)
-    return next((Nearness(branch=branch.id, distance_mm=gap) for gap, branch in major), None)
+def _described(number: int, mask: Volume, anatomy: Anatomy, margin_mm: float) -> Lesion:
+    tree, voxels = anatomy.tree, np.argwhere(mask.data)
+    gaps_mm = KDTree(wall_points(mask, voxels)).query(tree.points_mm, workers=-1)[0] - tree.radii_mm
+    gaps_mm[sample(mask, tree.points_mm, nearest=True) > 0] = 0
+    gaps_mm = np.minimum.reduceat(gaps_mm.clip(0), tree.starts).round(1)
+    order, inside = np.argsort(gaps_mm, kind="stable"), mask.grid.index_to_world(voxels)
+
+    def nearest_first(chosen: np.ndarray) -> list[Nearness]:
+        return [Nearness(branch=i + 1, distance_mm=gaps_mm[i]) for i in order[chosen[order]].tolist()]
+
+    portal, hepatic = (
+        nearest_first((tree.veins == n) & (tree.diameters_mm >= MAJOR_MM)) for n in (PORTAL, HEPATIC)
+    )
+    return Lesion(
+        id=number,
+        ml=round(mask.ml, 2),
+        centre_mm=inside.mean(axis=0).round(1).tolist(),
+        segments_ml=_segments_ml(inside, mask.ml, anatomy.parenchyma),
+        nearest_portal=portal[0] if portal else None,
+        nearest_hepatic=hepatic[0] if hepatic else None,
+        within_margin=nearest_first(gaps_mm <= margin_mm),
+    )
 
 
 def _segments_ml(points_mm: np.ndarray, ml: float, parenchyma: Parenchyma) -> dict[int, float] | None:
@@ -87,4 +80,4 @@ def _segments_ml(points_mm: np.ndarray, ml: float, parenchyma: Parenchyma) -> di
         return None
     place = parenchyma.nearest(points_mm, _BULGE_MM)
     volumes = np.bincount(parenchyma.segments[place[place >= 0]]) * ml / len(place)
-    return {n: round(volume, 2) for n, volume in enumerate(volumes.tolist()) if n and volume >= 0.005}
+    return {n: round(volume, 2) for n, volume in enumerate(volumes.tolist()) if n and round(volume, 2)}

@@ -5,18 +5,16 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
 from hepatree.geometry import Volume, sample
-from hepatree.structures import HEPATIC, PORTAL
 
-_NODE_MM = 1.25
-"""Finer voxels are pooled into nodes of up to this size."""
+_NODE_MM = 1.25  # Finer voxels are pooled into nodes of up to this size, which still resolve a twig.
+_LEAST_ROOM_MM = 0.3  # Added to every radius, so that no step's cost is infinite.
 _FORWARD = [step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)]
-_OUTWARDS = {PORTAL: np.array([0.7, 0, -0.7]), HEPATIC: np.array([0, 0, 1.0])}
-"""The way that each tree's trunk leaves the liver."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Lumen:
         around = np.bincount(
             self.pairs.ravel(), self.radii_mm[self.pairs[:, ::-1]].ravel(), len(self.radii_mm)
         )
-        return (self.radii_mm + around / (2 * len(_FORWARD))) / 2 + 0.3
+        return (self.radii_mm + around / (2 * len(_FORWARD))) / 2 + _LEAST_ROOM_MM
 
     @cached_property
     def search(self) -> KDTree:
@@ -83,27 +81,10 @@ class Lumen:
         """For each node, the number of the piece that `pairs` joins it to."""
         return csgraph.connected_components(self.matrix(pairs, np.ones(len(pairs))), directed=False)[1]
 
-    def longest(self, pieces: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
-        """The nodes of the piece with the most wall: a stump of vena cava has volume, but is no tree."""
-        return np.flatnonzero(
-            pieces == np.bincount(pieces, among * self.volumes_mm3 / (self.radii_mm + 1)).argmax()
-        )
-
-    def trunk_end(self, nodes: np.ndarray, vein: int) -> int:
-        """Where the thickest part of these nodes leaves the liver."""
-        thick = nodes[self.radii_mm[nodes] >= 0.5 * self.radii_mm[nodes].max()]
-        points = self.points_mm[thick]
-        outwards = points @ _OUTWARDS.get(vein, _OUTWARDS[HEPATIC])
-        # A branch may run as far that way, and be as thick, but inside the liver.
-        outwards -= 1.5 * self.depths_mm[thick].clip(-5)
-        if vein == PORTAL and self.depths_mm.any():
-            # A mask that ends at the liver has no trunk, and its hilum is known only by lying amid the tree.
-            middle = np.average(self.points_mm, axis=0, weights=self.volumes_mm3)
-            outwards -= 0.8 * np.linalg.norm(points - middle, axis=1) * (self.depths_mm[thick] > -3)
-        # A trunk that runs across that way has no outermost point, so its two ends get a head start.
-        end = np.linalg.norm(points - points.mean(axis=0), axis=1).argmax()
-        outwards[[end, np.linalg.norm(points - points[end], axis=1).argmax()]] += self.radii_mm[thick].max()
-        return int(thick[outwards.argmax()])
+    def within(self, nodes: ArrayLike, reach_mm: ArrayLike) -> np.ndarray:
+        """The nodes that near to any of these, some more than once."""
+        points = self.points_mm[np.asarray(nodes)]
+        return np.concatenate(self.search.query_ball_point(points, reach_mm, return_sorted=False))
 
     def paint(self, labels: np.ndarray, like: Volume) -> Volume:
         """A label for each node, on the grid of the mask that this came from."""

@@ -1,27 +1,28 @@
-"""What an operation leaves."""
+"""What a plan leaves of the liver."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from pydantic import BaseModel
 from scipy.spatial import KDTree
 
-from hepatree.anatomy.couinaud import OPERATIONS, SEGMENTS
-from hepatree.anatomy.graph import CONDUIT_MM, Graph, Vein
-from hepatree.anatomy.territories import Parenchyma, Supply
+from hepatree.anatomy.territories import Anatomy
+from hepatree.anatomy.tree import CONDUIT_MM
 from hepatree.errors import InputError
+from hepatree.structures import HEPATIC, PORTAL
 
-_ON_THE_PLANE_MM = 5.0
-"""A vessel whose wall lies this near the remnant is spared."""
-_LIFELINE, _LARGE = 0.5, 0.1
-"""So is one that serves the first share of the remnant, or the second if it serves the remnant mostly."""
-_ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii")
-_SYNONYMS = {
-    "hemihepatectomy": "hepatectomy",
-    r"(right|left) trisectionectomy": r"extended \1 hepatectomy",
-    r"(right|left) extended": r"extended \1",
-}
+_SPARED_MM = 5.0  # A surgeon cuts along a vessel whose wall lies this near the remnant, and keeps it.
+_VITAL_SHARE = 0.5  # A vessel that serves this share of the remnant is kept wherever it runs.
+_MAJOR_SHARE = 0.1  # This share is enough if most of the vessel's territory lies in the remnant.
+_LEAST_ML = 0.1  # A share of less sound liver than this means nothing.
+
+
+@dataclass(frozen=True)
+class Plan:
+    segments: tuple[int, ...] = ()
+    """The Couinaud segments to remove."""
+    divided: tuple[int, ...] = ()
+    """The ids of the branches to divide. A portal one takes its territory with it."""
 
 
 class Resection(BaseModel):
@@ -39,90 +40,58 @@ class Resection(BaseModel):
     tumour_left_ml: float | None
 
 
-def parse_segments(items: str | Iterable[str | int]) -> list[int]:
-    """Operations by name, segments, and ranges of them: "right hepatectomy, 1" or "V-VIII"."""
-    text = items if isinstance(items, str) else ",".join(map(str, items))
-    found: set[int] = set()
-    for item in filter(None, map(str.strip, re.split(r"[,;+]", text.lower()))):
-        name = " ".join(re.split(r"[\s_-]+", item))
-        for pattern, usual in _SYNONYMS.items():
-            name = re.sub(pattern, usual, name)
-        found.update(OPERATIONS.get(name) or _numbers(item))
-    return sorted(found)
-
-
-def _numbers(item: str) -> list[int]:
-    numbers = {word: n for n, roman in zip(SEGMENTS, _ROMAN, strict=True) for word in (str(n), roman)}
-    found: list[int] = []
-    for word in re.sub(r"\s*[-\u2013]\s*", "-", re.sub(r"^segments?", "", item)).split() or [""]:
-        ends = [numbers.get(end, 0) for end in word.split("-")]
-        if not all(ends) or len(ends) > 2 or ends[0] > ends[-1]:
-            raise InputError(
-                f"Cannot resect {item!r}. Give segments from 1 to 8, or one of: {', '.join(OPERATIONS)}."
-            )
-        found += range(ends[0], ends[-1] + 1)
-    return found
-
-
-def resect(
-    parenchyma: Parenchyma,
-    graph: Graph,
-    supplies: Mapping[Vein, Supply],
-    segments: Sequence[int],
-    divided: Sequence[int],
-) -> Resection:
-    """The segments go, with the territories of the portal branches that are divided."""
-    if not segments and not divided:
-        raise InputError("Say what to resect: segments, an operation, or branches to divide.")
-    if segments and parenchyma.segments is None:
-        raise InputError("To resect segments, give their mask with `segments`, or the scan with `ct`.")
-    for number in divided:
-        if not 0 < number <= len(graph.branches):
-            raise InputError(f"There is no branch {number}. They are numbered 1 to {len(graph.branches)}.")
-        if graph.branches[number - 1].territory_ml is None:
-            raise InputError(f"Branch {number} is loose or undetermined, so its territory is unknown.")
-    chosen = {
-        vein: np.isin([b.id for b in each.branches], divided)[each.branch_of]
-        for vein, each in supplies.items()
-    }
-
-    stays = np.ones(len(parenchyma.ml), bool)
+def resect(anatomy: Anatomy, plan: Plan) -> Resection:
+    _check(anatomy, plan)
+    case, tree, parenchyma = anatomy.case, anatomy.tree, anatomy.parenchyma
+    divided = np.isin(tree.branch_of + 1, plan.divided)
+    remnant = np.ones(len(parenchyma.ml), bool)
     if parenchyma.segments is not None:
-        stays &= ~np.isin(parenchyma.segments, segments)
-    if "portal" in supplies:
-        stays &= ~supplies["portal"].cut_off(chosen["portal"])
-
-    lost = {
-        vein: stays & each.cut_off(chosen[vein] | _in_the_way(each, stays)) for vein, each in supplies.items()
-    }
-
-    healthy = parenchyma.ml - parenchyma.tumour_ml
+        remnant &= ~np.isin(parenchyma.segments, plan.segments)
+    if PORTAL in anatomy.served_by:
+        remnant &= ~tree.beyond(divided)[anatomy.served_by[PORTAL]]
+    cut_off = tree.beyond(divided | _transected(anatomy, remnant))
+    lost = {vein: remnant & cut_off[points] for vein, points in anatomy.served_by.items()}
+    sound_ml = parenchyma.ml - parenchyma.tumour_ml
+    is_whole = sound_ml.sum() > _LEAST_ML and all(each.code != "liver_cut_off" for each in case.findings)
 
     def ml(points: np.ndarray) -> float:
-        return round(max(healthy[points].sum(), 0), 1)
+        return round(max(sound_ml[points].sum(), 0), 1)
 
     return Resection(
-        segments=list(segments),
-        divided=list(divided),
-        removed_ml=round(parenchyma.ml[~stays].sum(), 1),
-        remnant_ml=ml(stays),
-        remnant_percent=round(100 * healthy[stays].sum() / healthy.sum(), 1) if healthy.sum() > 0.1 else None,
-        without_inflow_ml=ml(lost["portal"]) if "portal" in lost else None,
-        without_drainage_ml=ml(lost["hepatic"]) if "hepatic" in lost else None,
-        intact_ml=ml(stays & ~lost["portal"] & ~lost["hepatic"]) if len(lost) == 2 else None,
-        tumour_left_ml=round(parenchyma.tumour_ml[stays].sum(), 2),
+        segments=list(plan.segments),
+        divided=list(plan.divided),
+        removed_ml=round(parenchyma.ml[~remnant].sum(), 1),
+        remnant_ml=ml(remnant),
+        remnant_percent=round(100 * sound_ml[remnant].sum() / sound_ml.sum(), 1) if is_whole else None,
+        without_inflow_ml=ml(lost[PORTAL]) if PORTAL in lost else None,
+        without_drainage_ml=ml(lost[HEPATIC]) if HEPATIC in lost else None,
+        intact_ml=ml(remnant & ~lost[PORTAL] & ~lost[HEPATIC]) if len(lost) == 2 else None,
+        tumour_left_ml=round(parenchyma.tumour_ml[remnant].sum(), 2) if case.get("tumours") else None,
     )
 
 
-def _in_the_way(supply: Supply, stays: np.ndarray) -> np.ndarray:
-    """The points of a tree that lie in what is removed, and that a surgeon would not spare."""
-    parenchyma = supply.parenchyma
-    place = parenchyma.nearest(supply.points_mm)
-    cut = (place >= 0) & ~stays[place] & (2 * supply.radii_mm < CONDUIT_MM)
-    served, remnant_ml = supply.territories(parenchyma.ml * stays), parenchyma.ml[stays].sum()
-    is_mostly = 2 * served > supply.territories(parenchyma.ml)
-    cut &= (served <= np.where(is_mostly, _LARGE, _LIFELINE) * remnant_ml)[supply.branch_of]
-    remnant = KDTree(parenchyma.points_mm[stays], balanced_tree=False)
-    clearance = remnant.query(supply.points_mm[cut], distance_upper_bound=CONDUIT_MM + _ON_THE_PLANE_MM)[0]
-    cut[cut] = clearance > supply.radii_mm[cut] + _ON_THE_PLANE_MM
+def _check(anatomy: Anatomy, plan: Plan) -> None:
+    if not plan.segments and not plan.divided:
+        raise InputError("Say what to resect: segments, an operation, or branches to divide.")
+    if plan.segments and anatomy.parenchyma.segments is None:
+        raise InputError("To resect segments, give their mask with `segments`, or the scan with `ct`.")
+    for number in plan.divided:
+        if not 0 < number <= (count := len(anatomy.tree.parents)):
+            raise InputError(f"There is no branch {number}. They are numbered 1 to {count}.")
+        if not anatomy.has_territory[number - 1]:
+            raise InputError(f"Branch {number} is loose or undetermined, so its territory is unknown.")
+
+
+def _transected(anatomy: Anatomy, remnant: np.ndarray) -> np.ndarray:
+    """The points of the tree that lie in what is removed, and that a surgeon would not spare."""
+    tree, parenchyma = anatomy.tree, anatomy.parenchyma
+    nearest = parenchyma.nearest(tree.points_mm)
+    cut = (nearest >= 0) & ~remnant[nearest] & (2 * tree.radii_mm < CONDUIT_MM)
+    cut[tree.starts] = False  # A fork belongs to the parent.
+    served_ml = anatomy.territories(parenchyma.ml * remnant)
+    kept_above = np.where(2 * served_ml > anatomy.territories(parenchyma.ml), _MAJOR_SHARE, _VITAL_SHARE)
+    cut &= (served_ml <= kept_above * parenchyma.ml[remnant].sum())[tree.branch_of]
+    search = KDTree(parenchyma.points_mm[remnant], balanced_tree=False)
+    clearance_mm = search.query(tree.points_mm[cut], distance_upper_bound=CONDUIT_MM + _SPARED_MM)[0]
+    cut[cut] = clearance_mm > tree.radii_mm[cut] + _SPARED_MM
     return cut

@@ -6,9 +6,9 @@ import numpy as np
 
 from hepatree.geometry import Volume, sample
 
-_RAYS, _SAMPLES = 12, 14
-_OVAL = 1.4
-"""A ray that runs farther than this many median rays has gone down a side branch."""
+_RAYS, _SAMPLES = 12, 14  # Round each section and along each ray: enough for a tenth of a voxel.
+_REACH_RADII, _REACH_MM = 2, 2.0  # A ray's length. The rough radius is the least, and an oval is wider.
+_OVAL = 1.4  # A ray that runs farther than this many median rays has gone down a side branch.
 
 
 class Sections(NamedTuple):
@@ -28,7 +28,7 @@ def cross_sections(
     second = _unit(np.cross(directions, first))
     angles = np.arange(_RAYS)[:, None] * 2 * np.pi / _RAYS
     rays = np.cos(angles) * first[:, None] + np.sin(angles) * second[:, None]
-    step = (2 * rough_radii_mm + 2) / (_SAMPLES - 1)
+    step = (_REACH_RADII * rough_radii_mm + _REACH_MM) / (_SAMPLES - 1)
 
     values = sample(
         mask,

@@ -1,8 +1,8 @@
 """Telling portal from hepatic veins, where the two trees touch.
 
-Each tree grows from its root and pays for every step: for the vein model's doubt, for a vessel that widens,
-as it does beyond a mere contact, and for leading back towards the root. A vessel goes to the tree that
-reaches it more cheaply.
+Each vein takes the nodes to which its shortest path is the cheaper. A step costs more where the vein model
+gives that vein a low probability, where the vessel widens, as it does beyond a mere contact, and where it
+leads back towards the root. Costs are in millimetres of vessel that the model rules out.
 """
 
 from typing import NamedTuple
@@ -13,21 +13,20 @@ from scipy.sparse import csgraph
 
 from hepatree.anatomy.bridges import Contrast, find_bridges
 from hepatree.anatomy.lumen import Lumen
+from hepatree.anatomy.roots import trunk_end
 from hepatree.geometry import Volume, sample
 from hepatree.structures import HEPATIC, PORTAL, UNDETERMINED
 
-_PORTAL_ODDS = 3.5
-"""The model learns from more hepatic than portal voxels, and so leans that way when in doubt."""
-_SURE = 0.9
-_WIDENING, _RETURNING = 15.0, 3.0
-"""Widening by a factor of e, and a millimetre back, cost this many millimetres that the model rules out."""
-_CAUTION = 0.5
-"""The share of those two costs that is due even where the model has no doubt."""
-_FRESH_START = 35.0
-"""What it costs to begin apart from the root, at a node of which the model is sure."""
-_ROOT_MM3 = 500.0
-"""That cost falls to nothing for a sure stretch this large: masks often lack the trunk that joins them."""
-_TIE = 0.3
+_PORTAL_ODDS = (
+    3.5  # The model learns from more hepatic than portal voxels, and leans that way by this factor.
+)
+_SURE = 0.9  # The probability above which a vein may begin.
+_DOUBT_POWER = 3  # A step's cost goes with this power of the doubt, so that slight doubt is nearly free.
+_WIDENING_MM, _RETURNING_MM = 15.0, 3.0  # The costs of widening by a factor of e, and of a millimetre back.
+_CAUTION = 0.5  # The share of those two costs that is due even where the model has no doubt.
+_FRESH_START_MM = 35.0  # The cost of beginning apart from the root, at a node of which the model is sure.
+_ROOT_MM3 = 500.0  # A sure stretch this large begins for nothing: masks often lack the trunk that joins them.
+_TIE_MM = 0.3  # Where the two costs differ by less, the vessel is undetermined.
 
 
 class _Steps(NamedTuple):
@@ -52,31 +51,33 @@ def split_veins(
     lumen = Lumen.of(vessels, depth)
     pairs = np.vstack([lumen.pairs, find_bridges(lumen, contrast)]) if contrast else lumen.pairs
     chance = sample(portal_probability, lumen.points_mm).astype(float)
-    belief = (_PORTAL_ODDS * chance / (_PORTAL_ODDS * chance + 1 - chance)).round(3)
+    probability = (_PORTAL_ODDS * chance / (_PORTAL_ODDS * chance + 1 - chance)).round(3)
     steps = _Steps.of(lumen, pairs)
-    portal = _cost_from_root(lumen, steps, belief, PORTAL)
-    hepatic = _cost_from_root(lumen, steps, 1 - belief, HEPATIC)
-    labels = np.select([portal + _TIE < hepatic, hepatic + _TIE < portal], [PORTAL, HEPATIC], UNDETERMINED)
+    portal = _cost_from_root(lumen, steps, probability, PORTAL)
+    hepatic = _cost_from_root(lumen, steps, 1 - probability, HEPATIC)
+    labels = np.select(
+        [portal + _TIE_MM < hepatic, hepatic + _TIE_MM < portal], [PORTAL, HEPATIC], UNDETERMINED
+    )
     return lumen.paint(labels, vessels)
 
 
-def _cost_from_root(lumen: Lumen, steps: _Steps, belief: np.ndarray, vein: int) -> np.ndarray:
-    count, sure = len(belief), belief > _SURE
+def _cost_from_root(lumen: Lumen, steps: _Steps, probability: np.ndarray, vein: int) -> np.ndarray:
+    count, sure = len(probability), probability > _SURE
     if not sure.any():
         return np.full(count, np.inf)
     stretches = lumen.pieces(lumen.pairs[sure[lumen.pairs].all(axis=1)])
     volumes = np.bincount(stretches, lumen.volumes_mm3 * sure)
-    root = lumen.trunk_end(lumen.longest(stretches, sure), vein)
+    root = trunk_end(lumen, stretches, vein, sure)
     distance = np.linalg.norm(lumen.points_mm - lumen.points_mm[root], axis=1)
 
-    doubt = 1.001 - belief
+    doubt = 1.001 - probability
     returning = np.maximum(distance[steps.start] - distance[steps.end], 0)
-    costs = steps.length_mm * (doubt**3)[steps.end]
-    costs += (_CAUTION + doubt)[steps.end] * (_WIDENING * steps.widening + _RETURNING * returning)
+    costs = steps.length_mm * (doubt**_DOUBT_POWER)[steps.end]
+    costs += (_CAUTION + doubt)[steps.end] * (_WIDENING_MM * steps.widening + _RETURNING_MM * returning)
 
     # One further node leads to every place where the tree may begin.
     seeds = np.flatnonzero(sure)
-    fees = _FRESH_START * (1 - volumes[stretches[seeds]] / _ROOT_MM3).clip(1e-6)
+    fees = _FRESH_START_MM * (1 - volumes[stretches[seeds]] / _ROOT_MM3).clip(1e-6)
     edges = np.r_[steps.start, np.full(len(seeds), count)], np.r_[steps.end, seeds]
     ways = sparse.csr_matrix((np.r_[costs, fees], edges), (count + 1,) * 2)
     return csgraph.dijkstra(ways, indices=count)[:-1]

@@ -4,41 +4,20 @@ import gc
 import os
 import sys
 import warnings
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 import hepatree
-from hepatree.cli import (
-    analyze,
-    attention,
-    batch,
-    compare,
-    evaluate,
-    inspect,
-    models,
-    phantom,
-    segment,
-    train,
-)
 from hepatree.cli.options import with_flags
 from hepatree.errors import HepatreeError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    segment.segment,
-    analyze.analyze,
-    batch.batch,
-    inspect.inspect,
-    evaluate.evaluate,
-    models.models,
-    phantom.phantom,
-    phantom.demo,
-    train.train,
-    compare.compare,
-    attention.attention,
-):
-    app.command()(command)
+_COMMANDS = ("segment", "analyze", "batch", "inspect", "evaluate", "models", "phantom", "phantom:demo")
+for command in (*_COMMANDS, "train", "compare", "attention"):
+    module, _, function = command.partition(":")
+    app.command()(resolve_name(f"{__name__}.{module}:{function or module}"))
 
 
 def _show_version(asked: bool) -> None:

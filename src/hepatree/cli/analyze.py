@@ -3,12 +3,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import hepatree
 from hepatree.cli.options import ExportOption, Overwrite, Results, SeriesOption
 from hepatree.errors import InputError
 
 if TYPE_CHECKING:
     from hepatree.anatomy.lesions import Nearness
-    from hepatree.pipeline.analysis import Measures
+    from hepatree.results.analysis import Measures
 
 
 def _mask(text: str, *names: str) -> Any:
@@ -45,17 +46,15 @@ def analyze(
     overwrite: Overwrite = False,
 ) -> None:
     """Trees, territories, tumour margins and the remnant, from masks of any origin."""
-    from hepatree.anatomy.resection import parse_segments
+    from hepatree.anatomy.operations import parse_segments
+    from hepatree.export.registry import analysis_files, parse_exports
     from hepatree.io.atomic import check_inputs_survive, check_writable
     from hepatree.io.scan import is_dicom
-    from hepatree.pipeline import analyze as job
-    from hepatree.pipeline.analysis import VEINS_FILE
-    from hepatree.pipeline.exports import analysis_files, parse_exports
 
     exports = parse_exports(export or (), ct is not None and is_dicom(ct))
     check_writable(output, analysis_files(exports), overwrite)
     if vessels:
-        check_inputs_survive(output, [VEINS_FILE], vessels, liver, segments, tumour, ct)
+        check_inputs_survive(output, ["veins.nii.gz"], vessels, liver, segments, tumour, ct)
     chosen, words = parse_segments(resect or ()), ",".join(divide or ()).replace(",", " ").split()
     if not all(word.isdecimal() for word in words):
         raise InputError(f"--divide takes the ids of branches.csv, such as 3,17, not {' '.join(words)!r}.")
@@ -64,7 +63,7 @@ def analyze(
         raise InputError(
             "--divide needs the tree that the ids come from. Make it with --export tree; give it as --tree."
         )
-    result = job.analyze(
+    result = hepatree.analyze(
         folder,
         liver=liver,
         veins=veins,

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from hepatree.cli.options import Device, DeviceOption, LiverMask, Overwrite, ScanArgument, SeriesOption
+from hepatree.cli.options import DeviceOption, LiverMask, Overwrite, ScanArgument, SeriesOption
 from hepatree.errors import OutputError
 
 
@@ -17,7 +17,7 @@ def attention(
     liver: LiverMask = None,
     model: Annotated[str, typer.Option(help="A GATSegDiff model: a name or a file.")] = "gatsegdiff",
     series: SeriesOption = None,
-    device: DeviceOption = Device.auto,
+    device: DeviceOption = "auto",
     overwrite: Overwrite = False,
 ) -> None:
     """Plot the attention along the edges of GATSegDiff's graph over one slice."""

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hepatree.cli.options import (
-    Device,
     DeviceOption,
     ExportOption,
     LiverModel,
-    Precision,
     PrecisionOption,
     Results,
     VeinModel,
@@ -29,8 +27,8 @@ def batch(
     liver_model: LiverModel = "liver",
     vein_model: VeinModel = "veins",
     export: ExportOption = None,
-    device: DeviceOption = Device.auto,
-    precision: PrecisionOption = Precision.auto,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Cases in hand at once. Default: 2, or 4 on a GPU.")
     ] = None,

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hepatree.cli.options import DataOption, Device, DeviceOption, Restart, RunFolder
+from hepatree.cli.options import DataOption, DeviceOption, Restart, RunFolder
 from hepatree.cli.progress import progress_bars, require_training_extra
 from hepatree.cli.tables import COLUMNS, cell, print_table
 
@@ -17,7 +17,7 @@ def compare(
     file: Annotated[Path, typer.Argument(help="A TOML comparison, or a recipe that has a split.")],
     output: RunFolder = None,
     data: DataOption = None,
-    device: DeviceOption = Device.auto,
+    device: DeviceOption = "auto",
     overwrite: Restart = False,
 ) -> None:
     """Train and score methods on one split, and print the table. The same command resumes."""

@@ -1,9 +1,8 @@
 """Options that several subcommands share."""
 
 import re
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -15,25 +14,6 @@ def with_flags(message: str) -> str:
     return _KEYWORD.sub(lambda found: f"--{found[1].replace('_', '-').replace('labels', 'label')}", message)
 
 
-class Device(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
-    mps = "mps"
-
-
-class Precision(StrEnum):
-    auto = "auto"
-    float32 = "float32"
-    bfloat16 = "bfloat16"
-
-
-class Sampler(StrEnum):
-    ddpm = "ddpm"
-    ddim = "ddim"
-    dpm_solver = "dpm++"
-
-
 ScanArgument = Annotated[
     Path, typer.Argument(metavar="INPUT", help="A NIfTI, NRRD or MHA file, or a DICOM file, folder or zip.")
 ]
@@ -41,7 +21,9 @@ Results = Annotated[Path, typer.Option("--output", "-o", help="The folder for th
 VesselModel = Annotated[str, typer.Option(help="The vessel model: a name or a file.")]
 LiverModel = Annotated[str, typer.Option(help="The liver model: a name or a file.")]
 VeinModel = Annotated[str, typer.Option(help="The portal-or-hepatic model: a name or a file.")]
-PrecisionOption = Annotated[Precision, typer.Option(help="auto is bfloat16 where native.")]
+PrecisionOption = Annotated[
+    Literal["auto", "float32", "bfloat16"], typer.Option(help="auto is bfloat16 where native.")
+]
 LiverMask = Annotated[Path | None, typer.Option(help="Your own liver mask, on the scan's grid.")]
 SeriesOption = Annotated[str | None, typer.Option(help="The DICOM series. Default: the portal-venous one.")]
 RunFolder = Annotated[
@@ -57,5 +39,8 @@ ExportOption = Annotated[
         help="Further files, as a comma list of report, tree, mesh, labels, dicom-seg, rtstruct or all."
     ),
 ]
-DeviceOption = Annotated[Device, typer.Option(help="Where the networks run. auto is CUDA where present.")]
+DeviceOption = Annotated[
+    Literal["auto", "cpu", "cuda", "mps"],
+    typer.Option(help="Where the networks run. auto is CUDA where present."),
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are already there.")]

@@ -1,18 +1,16 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+import hepatree
 from hepatree.cli.options import (
-    Device,
     DeviceOption,
     ExportOption,
     LiverMask,
     LiverModel,
     Overwrite,
-    Precision,
     PrecisionOption,
     Results,
-    Sampler,
     ScanArgument,
     SeriesOption,
     VeinModel,
@@ -33,9 +31,9 @@ def segment(
     vein_model: VeinModel = "veins",
     series: SeriesOption = None,
     export: ExportOption = None,
-    device: DeviceOption = Device.auto,
-    precision: PrecisionOption = Precision.auto,
-    sampler: Annotated[Sampler | None, _diffusion("The sampler.")] = None,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    sampler: Annotated[Literal["ddpm", "ddim", "dpm++"] | None, _diffusion("The sampler.")] = None,
     steps: Annotated[int | None, _diffusion("The steps of each sample.")] = None,
     samples: Annotated[
         int | None, _diffusion("The size of the ensemble. From 2 it gives an uncertainty.")
@@ -45,18 +43,17 @@ def segment(
     overwrite: Overwrite = False,
 ) -> None:
     """Find the liver, its Couinaud segments and its portal and hepatic veins in a portal-venous CT."""
+    from hepatree.export.registry import parse_exports
     from hepatree.io.atomic import check_inputs_survive, check_writable
     from hepatree.io.scan import is_dicom
-    from hepatree.pipeline import run
-    from hepatree.pipeline.exports import parse_exports
-    from hepatree.pipeline.result import result_files
+    from hepatree.pipeline.segmentation import result_files
 
     exports = parse_exports(export or (), is_dicom(scan))
     names = result_files(output, exports)
     check_inputs_survive(output, names, scan, liver)
     check_writable(output, names, overwrite)
     sampling = {"sampler": sampler, "steps": steps, "samples": samples, "seed": seed, "edges": edges}
-    result = run.segment(
+    result = hepatree.segment(
         scan,
         liver=liver,
         model=model,

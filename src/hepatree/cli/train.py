@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from hepatree.cli.options import DataOption, Device, DeviceOption, Restart, RunFolder
+from hepatree.cli.options import DataOption, DeviceOption, Restart, RunFolder
 from hepatree.cli.progress import progress_bars, require_training_extra
 
 
@@ -14,7 +14,7 @@ def train(
     fold: Annotated[
         int | None, typer.Option(min=1, help="The fold of the recipe's split to hold out.")
     ] = None,
-    device: DeviceOption = Device.auto,
+    device: DeviceOption = "auto",
     overwrite: Restart = False,
 ) -> None:
     """Train a model from a recipe. The same command resumes a run that was stopped."""

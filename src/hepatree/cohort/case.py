@@ -10,14 +10,14 @@ from typing import Literal, NamedTuple
 
 from hepatree.cohort.cases import Case
 from hepatree.errors import HepatreeError, InputError, OutputError, reading
+from hepatree.export.registry import parse_exports
 from hepatree.inference.models import Models
 from hepatree.io.atomic import check_inputs_survive, check_writable
 from hepatree.io.scan import files_of, is_dicom
-from hepatree.pipeline.exports import earlier_record, parse_exports
-from hepatree.pipeline.result import result_files
-from hepatree.pipeline.run import segment_with
-from hepatree.pipeline.sources import stored_summary
-from hepatree.pipeline.summary import Summary
+from hepatree.pipeline.segment import segment_with
+from hepatree.pipeline.segmentation import result_files
+from hepatree.results.folder import earlier_record, stored_summary
+from hepatree.results.summary import Summary
 
 RECORD = "batch.json"
 """What a case's results were made from, and a hash of each of them."""
@@ -25,9 +25,8 @@ RECORD = "batch.json"
 
 @dataclass(frozen=True)
 class Settings:
-    model: str
-    liver_model: str
-    vein_model: str
+    chosen: tuple[tuple[str, str], ...]
+    """Each task with its model."""
     device: str
     precision: str
     export: tuple[str, ...]
@@ -35,11 +34,7 @@ class Settings:
 
     @cached_property
     def models(self) -> Models:
-        return Models(
-            {"liver": self.liver_model, "vessels": self.model, "veins": self.vein_model},
-            self.device,
-            self.precision,
-        )
+        return Models(dict(self.chosen), self.device, self.precision)
 
 
 class Outcome(NamedTuple):

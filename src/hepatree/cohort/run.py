@@ -6,18 +6,18 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from hepatree.anatomy.couinaud import HEMILIVERS, SEGMENTS
-from hepatree.anatomy.graph import VEINS
 from hepatree.cohort.case import Outcome, Settings, run_case
 from hepatree.cohort.cases import TABLE, Case, list_cases
 from hepatree.cohort.cluster import on_cluster
+from hepatree.export.registry import parse_exports
 from hepatree.inference.models import Models
 from hepatree.io.atomic import check_writable, write_bytes
 from hepatree.io.tables import to_csv
-from hepatree.pipeline.exports import parse_exports
+from hepatree.structures import LABEL_MAPS
 
 _COLUMNS = (
     *("case", "status", "error", "findings", "series", "liver_ml", "vessels_ml", "vessels_in_liver_ml"),
-    *(f"{name}_ml" for name in (*VEINS, *HEMILIVERS)),
+    *(f"{name}_ml" for name in (*(vein.key for vein in LABEL_MAPS["veins"]), *HEMILIVERS)),
     *(f"segment_{number}_ml" for number in SEGMENTS),
     *("liver_median_hu", "vein_contrast_hu"),
 )
@@ -54,12 +54,10 @@ def batch(
     found = list_cases(Path(cases), folder)
     export = (export,) if isinstance(export, str) else tuple(export)
     parse_exports(export, has_dicom=True)
-    models = [
-        str(Path(name).absolute()) if Path(name).is_file() else str(name)
-        for name in (model, liver_model, vein_model)
-    ]
-    settings = Settings(models[0], models[1], models[2], str(device), str(precision), export, overwrite)
-    networks = settings.models  # A bad model is one error, not one for each case.
+    named = {"vessels": model, "liver": liver_model, "veins": vein_model}
+    chosen = tuple((task, str(Path(n).absolute() if Path(n).is_file() else n)) for task, n in named.items())
+    settings = Settings(chosen, str(device), str(precision), export, overwrite)
+    models = settings.models  # A bad model is one error, not one for each case.
     table = folder / TABLE
     check_writable(folder, [TABLE], overwrite or _is_ours(table))
 
@@ -67,7 +65,7 @@ def batch(
     run = (
         on_cluster(found, folder, settings, scheduler)
         if scheduler
-        else _here(found, folder, settings, jobs or _jobs(networks))
+        else _here(found, folder, settings, jobs or _jobs(models))
     )
     for outcome in run:
         outcomes[outcome.case] = outcome
@@ -88,8 +86,8 @@ def _here(cases: list[Case], output: Path, settings: Settings, jobs: int) -> Ite
         pool.shutdown(cancel_futures=True)
 
 
-def _jobs(networks: Models) -> int:
-    return 2 if networks["vessels"].device.type == "cpu" else 4
+def _jobs(models: Models) -> int:
+    return 2 if models["vessels"].device.type == "cpu" else 4
 
 
 def _is_ours(table: Path) -> bool:

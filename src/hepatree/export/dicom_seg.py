@@ -9,14 +9,14 @@ from pydicom.sr.coding import Code
 
 from hepatree.errors import InputError
 from hepatree.export.dicom_source import Planes, SourceSlices
-from hepatree.export.structures import TUMOUR, Structure
+from hepatree.structures import Structure
 
 _ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
 _ABNORMAL = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 
 
-def segmentation(masks: Mapping[Structure, Planes], source: SourceSlices, is_automatic: bool) -> bytes:
+def segmentation(masks: Mapping[Structure, Planes], source: SourceSlices, automatic: set[Structure]) -> bytes:
     first = source.slices[0]
     if first.frame is None:
         # highdicom's memory grows with the frames that it is given, so the empty ones are only referred to.
@@ -38,9 +38,9 @@ def segmentation(masks: Mapping[Structure, Planes], source: SourceSlices, is_aut
         hd.seg.SegmentDescription(
             segment_number=number,
             segment_label=structure.name,
-            segmented_property_category=_ABNORMAL if structure == TUMOUR else _ANATOMY,
-            segmented_property_type=Code(structure.code, "SCT", structure.meaning),
-            algorithm_type="AUTOMATIC" if is_automatic and structure != TUMOUR else "SEMIAUTOMATIC",
+            segmented_property_category=_ABNORMAL if structure.is_lesion else _ANATOMY,
+            segmented_property_type=Code(structure.code[0], "SCT", structure.code[1]),
+            algorithm_type="AUTOMATIC" if structure in automatic else "SEMIAUTOMATIC",
             algorithm_identification=algorithm,
             display_color=hd.color.CIELabColor.from_rgb(*structure.colour),
         )

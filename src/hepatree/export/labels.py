@@ -1,18 +1,17 @@
 """Names and colours for the label maps, as 3D Slicer and ITK-SNAP load them."""
 
-from hepatree.export.structures import SEGMENTS, VESSELS
+from hepatree.case import Case
+from hepatree.results.analysis import AnalysisResult
+from hepatree.structures import LABEL_MAPS
 
-_MAPS = {"veins": VESSELS, "segments": SEGMENTS}
-FILES = tuple(f"{name}{suffix}" for name in _MAPS for suffix in (".ctbl", ".itksnap.txt"))
 
-
-def label_files() -> dict[str, bytes]:
-    texts = []
-    for labels in _MAPS.values():
-        slicer, snap = ["0 Background 0 0 0 0"], ['0 0 0 0 0 0 0 "Clear Label"']
-        for value, structure in labels.items():
+def label_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
+    texts = {}
+    for name in (name for name, structures in LABEL_MAPS.items() if structures[1:]):
+        slicer, snap = "0 Background 0 0 0 0\n", '0 0 0 0 0 0 0 "Clear Label"\n'
+        for structure in LABEL_MAPS[name]:
             colour = " ".join(map(str, structure.colour))
-            slicer.append(f"{value} {structure.name.replace(' ', '_')} {colour} 255")
-            snap.append(f'{value} {colour} 1 1 1 "{structure.name}"')
-        texts += [slicer, snap]
-    return {name: "\n".join([*lines, ""]).encode() for name, lines in zip(FILES, texts, strict=True)}
+            slicer += f"{structure.label} {structure.name.replace(' ', '_')} {colour} 255\n"
+            snap += f'{structure.label} {colour} 1 1 1 "{structure.name}"\n'
+        texts |= {f"{name}.ctbl": slicer.encode(), f"{name}.itksnap.txt": snap.encode()}
+    return texts

@@ -5,14 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from hepatree.export.structures import SEGMENTS, TUMOUR, VESSELS
+from hepatree.case import Case
 from hepatree.geometry import Grid, Volume, resample, resample_labels, share_in
+from hepatree.structures import LABEL_MAPS
 
 CORONAL, AXIAL = 1, 2
-VEIN_PALETTE, SEGMENT_PALETTE, TUMOUR_PALETTE = (
-    np.array([(0, 0, 0), *(structure.colour for structure in group)])
-    for group in (VESSELS.values(), SEGMENTS.values(), [TUMOUR])
-)
+PALETTES = {name: np.array([(0, 0, 0), *(s.colour for s in group)]) for name, group in LABEL_MAPS.items()}
 _WINDOW_HU = 330
 
 
@@ -35,6 +33,15 @@ class View(NamedTuple):
         level = (resample(ct, self.plane).data - liver_hu + 0.58 * _WINDOW_HU) / _WINDOW_HU
         return 255 * facing(level.clip(0, 1) * ct.grid.contains(self.plane), self.axis)
 
+    def layers(self, case: Case) -> dict[str, Layer]:
+        """Each label map, from the bottom up. The liver shows only if it has no segments."""
+        names = (
+            "segments",
+            *(name for name in LABEL_MAPS if name not in ("liver", "segments") and case.get(name)),
+        )
+        maps = {name: case.get(name) or case["liver"] for name in names}
+        return {n: self.veins(v) if n == "veins" else self.regions(v, PALETTES[n]) for n, v in maps.items()}
+
     def regions(self, labels: Volume, colours: np.ndarray) -> Layer:
         shown = facing(resample_labels(labels, self.plane).data * labels.grid.contains(self.plane), self.axis)
         return Layer(
@@ -44,10 +51,11 @@ class View(NamedTuple):
     def veins(self, veins: Volume) -> Layer:
         """Their outlines are smooth, and not the voxels' own."""
         slab = veins.crop(veins.grid.grow(veins.grid.box_covering(self.plane), 1))
-        shares = np.array([share_in(slab.with_data(slab.data == n), self.plane).data for n in VESSELS])
+        masks = (slab.with_data(slab.data == vein.label) for vein in LABEL_MAPS["veins"])
+        shares = np.array([share_in(mask, self.plane).data for mask in masks])
         lumen = facing(shares.sum(axis=0), self.axis) > 0.5
         labels = (facing(shares.argmax(axis=0), self.axis) + 1) * lumen
-        return Layer(VEIN_PALETTE, labels, np.where(ndimage.binary_erosion(lumen), 0.3, 0.95) * lumen)
+        return Layer(PALETTES["veins"], labels, np.where(ndimage.binary_erosion(lumen), 0.3, 0.95) * lumen)
 
 
 def facing(data: np.ndarray, axis: int) -> np.ndarray:

@@ -4,17 +4,21 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from hepatree.export.colours import COLOURS
-from hepatree.export.overlays import AXIAL, CORONAL, SEGMENT_PALETTE, VEIN_PALETTE, View, facing
-from hepatree.geometry import Grid, Volume, resample_labels, share_in
+from hepatree.case import Case
+from hepatree.export.overlays import AXIAL, CORONAL, PALETTES, View, facing
+from hepatree.geometry import Grid, resample_labels, share_in
+from hepatree.results.summary import Summary
+from hepatree.structures import STRUCTURES
 
 _PANEL = 440
 _FOOTER = 60
 
 
-def draw_preview(ct: Volume, segments: Volume, veins: Volume, liver_hu: float, caption: str) -> Image.Image:
+def draw_preview(case: Case, summary: Summary) -> Image.Image:
     """Views follow radiological convention: the patient's right is on the left."""
-    segments = segments.trim(2)
+    segments, veins = case["segments"].trim(2), case["veins"].trim(2)
+    caption = f"Liver {summary.liver_ml:.0f} ml    Vessels {summary.vessels_ml:.0f} ml\n"
+    caption += "    ".join(f"({finding.code.replace('_', ' ')})" for finding in summary.findings)
     low, high = segments.grid.bounds_mm
     centre, side = (low + high) / 2, 1.12 * float((high - low).max())
 
@@ -22,8 +26,10 @@ def draw_preview(ct: Volume, segments: Volume, veins: Volume, liver_hu: float, c
         reach, at = np.full(3, side / 2), centre.copy()
         reach[axis], at[axis] = 0, low[axis] + share * (high - low)[axis]
         view = View(Grid.upright(at - reach, at + reach, side / _PANEL), axis)
-        grey = view.grey(ct, liver_hu)[..., None]
-        return view.veins(veins).over(view.regions(segments, SEGMENT_PALETTE).over(grey))
+        pixels = view.grey(case.ct, summary.liver_median_hu)[..., None]
+        for layer in view.layers(case).values():
+            pixels = layer.over(pixels)
+        return pixels
 
     cube = Grid.upright(centre - side / 2, centre + side / 2, 2 * side / _PANEL)
     tree = share_in(veins, cube).data
@@ -49,10 +55,10 @@ def draw_preview(ct: Volume, segments: Volume, veins: Volume, liver_hu: float, c
     pen.text((10, y), caption, "white", font)
     pen.text((3 * _PANEL - 480, y), "Segments", "white", font)
     for i, name in enumerate(("portal", "hepatic")):
-        pen.text((3 * _PANEL - 640 + 65 * i, y), name.title(), COLOURS[name], font)
+        pen.text((3 * _PANEL - 640 + 65 * i, y), name.title(), STRUCTURES[name].colour, font)
     for label in range(1, 9):
         x = 3 * _PANEL - 440 + 48 * label
-        pen.rectangle((x, y + 3, x + 14, y + 17), tuple(SEGMENT_PALETTE[label]))
+        pen.rectangle((x, y + 3, x + 14, y + 17), tuple(PALETTES["segments"][label]))
         pen.text((x + 19, y), str(label), "white", font)
     return sheet
 
@@ -78,7 +84,9 @@ def _projection(tree: np.ndarray, classes: np.ndarray, liver: np.ndarray, axis: 
     light = picture((1.35 - distance / size).clip(0.5, 1) * (1 - 0.6 * shadow))
     glow = (picture(nearest) / 5).clip(0, 1)
     seen = _spread(np.take_along_axis(classes, (classes != 0).argmax(axis, keepdims=True), axis))
-    hue = np.concatenate([picture(channel) for channel in np.moveaxis(VEIN_PALETTE[seen], -1, 0)], axis=-1)
+    hue = np.concatenate(
+        [picture(channel) for channel in np.moveaxis(PALETTES["veins"][seen], -1, 0)], axis=-1
+    )
     colour = (0.8 * hue + glow * (0.2 * hue + 0.3 * (255 - hue))) * light
     organ = (1 - np.exp(-picture(liver.sum(axis, keepdims=True)) / 12)) * [44, 50, 66]
     return organ + ((thickness - 0.25) / 0.7).clip(0, 1) * (colour - organ)

@@ -13,13 +13,15 @@ from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage
 
 from hepatree.export.contours import outlines
 from hepatree.export.dicom_source import Planes, SourceSlices
-from hepatree.export.structures import TUMOUR, Structure
+from hepatree.structures import Structure
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 _CONTOUR_DATA = Tag("ContourData")
 
 
-def structure_set(masks: Mapping[Structure, Planes], source: SourceSlices, is_automatic: bool) -> bytes:
+def structure_set(
+    masks: Mapping[Structure, Planes], source: SourceSlices, automatic: set[Structure]
+) -> bytes:
     first, now = source.headers[0], datetime.now()
     # Only the implicit syntax holds a contour of over 64 kB.
     dataset = hd.base.SOPClass(
@@ -69,9 +71,7 @@ def structure_set(masks: Mapping[Structure, Planes], source: SourceSlices, is_au
                     ROINumber=number,
                     ReferencedFrameOfReferenceUID=first.FrameOfReferenceUID,
                     ROIName=structure.name,
-                    ROIGenerationAlgorithm="AUTOMATIC"
-                    if is_automatic and structure != TUMOUR
-                    else "SEMIAUTOMATIC",
+                    ROIGenerationAlgorithm="AUTOMATIC" if structure in automatic else "SEMIAUTOMATIC",
                 )
                 for number, structure in numbered
             ],
@@ -89,12 +89,12 @@ def structure_set(masks: Mapping[Structure, Planes], source: SourceSlices, is_au
                     ReferencedROINumber=number,
                     RTROIIdentificationCodeSequence=[
                         _item(
-                            CodeValue=structure.code,
+                            CodeValue=structure.code[0],
                             CodingSchemeDesignator="SCT",
-                            CodeMeaning=structure.meaning,
+                            CodeMeaning=structure.code[1],
                         )
                     ],
-                    RTROIInterpretedType="GTV" if structure == TUMOUR else "ORGAN",
+                    RTROIInterpretedType="GTV" if structure.is_lesion else "ORGAN",
                     ROIInterpreter="",
                 )
                 for number, structure in numbered

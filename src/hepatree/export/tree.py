@@ -2,11 +2,12 @@
 
 import json
 
-from hepatree.anatomy.graph import Branch, Graph
-from hepatree.export.colours import COLOURS
+from hepatree.case import Case
 from hepatree.io.tables import to_csv
+from hepatree.results.analysis import AnalysisResult
+from hepatree.results.tree import TREE, Branch, Graph
+from hepatree.structures import STRUCTURES
 
-FILES = ("branches.csv", "tree.json", "centrelines.mrk.json")
 _SLICER_SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
     "markups-schema-v1.0.3.json#"
@@ -14,9 +15,14 @@ _SLICER_SCHEMA = (
 _CONTROL_STEP = 3
 
 
-def tree_files(graph: Graph) -> dict[str, bytes]:
-    texts = _table(graph), graph.model_dump_json(), _curves(graph)
-    return {name: text.encode() for name, text in zip(FILES, texts, strict=True)}
+def tree_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
+    graph = analysis.graph
+    texts = {
+        "branches.csv": _table(graph),
+        TREE: graph.model_dump_json(),
+        "centrelines.mrk.json": _curves(graph),
+    }
+    return {name: text.encode() for name, text in texts.items()}
 
 
 def _table(graph: Graph) -> str:
@@ -28,7 +34,7 @@ def _curves(graph: Graph) -> str:
     markups = []
     for branch in graph.branches:
         points = [*branch.points_mm[:-1:_CONTROL_STEP], branch.points_mm[-1]]
-        colour = [round(value / 255, 3) for value in COLOURS[branch.vein]]
+        colour = [round(value / 255, 3) for value in STRUCTURES[branch.vein].colour]
         display = {"color": colour, "selectedColor": colour, "glyphScale": 0.6, "lineThickness": 1.0}
         markups.append(
             {

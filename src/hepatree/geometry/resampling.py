@@ -99,6 +99,7 @@ def sample(volume: Volume, points_mm: np.ndarray, *, nearest: bool = False) -> n
     """Values at points whose coordinates lie on the last axis. Past the edge, its values continue."""
     from scipy import ndimage
 
+    volume = volume.in_lps_order() if nearest else volume  # So that ties fall the same way in any axis order.
     indices = volume.grid.world_to_index(points_mm.reshape(-1, 3)).T
     data = volume.data.view(np.uint8) if volume.data.dtype == bool else volume.data
     output = data.dtype if nearest else np.float32

@@ -1,6 +1,6 @@
 """The settings of each method. Defaults are the papers' own. Nothing here imports PyTorch."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -26,6 +26,8 @@ class Windows(NamedTuple):
 
 
 class Config(Settings):
+    network: ClassVar[str]  # Its module and class in this package.
+
     @property
     def stride(self) -> int:
         """The sides of an input must be multiples of this."""
@@ -42,6 +44,7 @@ class Config(Settings):
 
 
 class UNetConfig(Config):
+    network = "unet:UNet"
     method: Literal["unet"]
     widths: Annotated[tuple[Width, ...], Field(min_length=2, max_length=6)]
     """Channels at each level. The first level has half the input's resolution."""
@@ -63,6 +66,7 @@ class Sampling(Settings):
 
 
 class GATSegDiffConfig(Config):
+    network = "gatsegdiff.method:GATSegDiff"
     method: Literal["gatsegdiff"]
     size: Side = 256
     """The side of the square that the network sees. Larger slices are cut into tiles."""
@@ -132,6 +136,7 @@ class _Cropped(Config):
 
 
 class IBIMHAVConfig(_Cropped):
+    network = "ibimhav.network:IBIMHAVNet"
     method: Literal["ibimhav"]
     width: Annotated[Width, Field(multiple_of=4)] = 128
     heads: PositiveInt = 4
@@ -165,6 +170,7 @@ class IBIMHAVConfig(_Cropped):
 class BaselineConfig(_Cropped):
     """A network from MONAI."""
 
+    network = "baselines:Baseline"
     method: Literal["unet3d", "vnet", "resunet", "swinunetr", "dynunet"]
     width: Annotated[PositiveInt, Field(le=192)] | None = None
     """Channels at the first level. By default, as the network was published."""
@@ -186,6 +192,7 @@ class BaselineConfig(_Cropped):
 class VesselnessConfig(Config):
     """Frangi's filter, which has nothing to learn."""
 
+    network = "vesselness:Vesselness"
     method: Literal["vesselness"]
     sigmas: Annotated[tuple[Annotated[float, Field(ge=0.5, le=8)], ...], Field(min_length=1, max_length=10)]
     """In voxels."""

@@ -1,24 +1,13 @@
 """Methods by their settings. Each is imported only when it is built."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
-from hepatree.models import architectures
+from hepatree.models.architectures import UNetConfig
 from hepatree.models.method import Method
 from hepatree.models.spec import ModelSpec
-
-METHODS: dict[type, tuple[str, str]] = {
-    architectures.UNetConfig: ("unet", "UNet"),
-    architectures.GATSegDiffConfig: ("gatsegdiff.method", "GATSegDiff"),
-    architectures.IBIMHAVConfig: ("ibimhav.network", "IBIMHAVNet"),
-    architectures.BaselineConfig: ("baselines", "Baseline"),
-    architectures.VesselnessConfig: ("vesselness", "Vesselness"),
-}
 
 
 def build(spec: ModelSpec) -> Method:
     """The untrained network."""
-    module, name = METHODS[type(spec.architecture)]
-    method = getattr(import_module(f"hepatree.models.{module}"), name)
-    if isinstance(spec.architecture, architectures.UNetConfig):
-        return method(spec.architecture, len(spec.inputs), spec.divisions)
-    return method(spec.architecture)
+    channels = (len(spec.inputs), spec.divisions) if isinstance(spec.architecture, UNetConfig) else ()
+    return resolve_name(f"hepatree.models.{spec.architecture.network}")(spec.architecture, *channels)

@@ -1,8 +1,6 @@
 """`analyze`: from masks of any origin to the anatomy."""
 
 import os
-from collections.abc import Callable
-from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -10,24 +8,27 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from hepatree.anatomy.bridges import Contrast
-from hepatree.anatomy.graph import Graph, trace_veins
+from hepatree.anatomy.centreline import trace_veins
+from hepatree.anatomy.territories import Anatomy
+from hepatree.case import Case
 from hepatree.errors import InputError
-from hepatree.geometry import Volume, bounding_box, resample
+from hepatree.geometry import Volume, resample
 from hepatree.inference.liver import couinaud_segments
 from hepatree.inference.models import Models
 from hepatree.inference.prepare import liver_median_hu
 from hepatree.inference.vessels import depth_in_region
-from hepatree.io.masks import read_mask, read_segments
 from hepatree.io.scan import is_dicom
-from hepatree.io.volumes import Source, on_grid
-from hepatree.pipeline import findings
-from hepatree.pipeline.analysis import Analysis, Masks, Origin
+from hepatree.io.volumes import Source
+from hepatree.pipeline import quality
+from hepatree.pipeline.analysis import Analysis
 from hepatree.pipeline.series import open_scan
-from hepatree.pipeline.sources import Sources, completed, read_vessels, stored_graph, stored_summary
-from hepatree.pipeline.veins import label_veins
+from hepatree.pipeline.veins import with_veins
+from hepatree.results.analysis import measure
+from hepatree.results.folder import read_case, stored_summary, stored_tree
+from hepatree.results.summary import Summary
+from hepatree.results.tree import describe_tree
 
-_MAX_VESSEL_ML = 1000
-_MAX_VESSEL_SHARE = 0.5
+_LEFT_OUT_SHARE = 0.1  # A liver mask that holds less of the vessels was drawn round them.
 
 
 def analyze(
@@ -64,83 +65,61 @@ def analyze(
     Raises:
         HepatreeError: With a message that names the cause.
     """
-    sources = Sources(liver, veins, portal, hepatic, vessels, segments, tumour)
-    if folder is not None:
-        sources = completed(sources, Path(folder))
-    summary = None if folder is None else stored_summary(Path(folder))
+    folder, tree = (None if path is None else Path(path) for path in (folder, tree))
+    summary = stored_summary(folder) if folder else None
     if series is None and summary and ct is not None and is_dicom(ct):
         series = summary.scan.series
-    origin = Origin(None if ct is None else open_scan(ct, series), summary, is_edited=True)
-    return analyze_masks(sources, origin, margin_mm, partial(stored_graph, tree, folder))
+    masks = {"liver": liver, "veins": veins, "portal": portal, "hepatic": hepatic, "vessels": vessels}
+    masks |= {"segments": segments, "tumours": tumour}
+    given = {name: source for name, source in masks.items() if source is not None}
+    case = read_case(folder, given, None if ct is None else open_scan(ct, series))
+    return analyze_case(case, margin_mm, summary, tree, folder)
 
 
-def analyze_masks(
-    sources: Sources,
-    origin: Origin,
+def analyze_case(
+    case: Case,
     margin_mm: float,
-    known_graph: Callable[[Volume], Graph | None] = lambda veins: None,
+    summary: Summary | None,
+    tree: Path | None = None,
+    folder: Path | None = None,
 ) -> Analysis:
-    if sources.liver is None:
-        raise InputError("Give the folder that segment wrote, or a liver mask with `liver`.")
-    organ = read_mask(sources.liver)
-    if not organ.data.any():
-        raise InputError("The liver mask is empty.")
-    grid = organ.grid
-    labels, is_split = read_vessels(sources, grid)
-    parts = None if sources.segments is None else read_segments(sources.segments, grid)
-    lesions = None if sources.tumour is None else read_mask(sources.tumour, grid)
-    scan = on_grid(origin.scan.ct, grid, "The scan") if origin.scan else None
+    """The veins are traced, unless the `tree` or the `folder` holds their tree."""
+    if not 0 <= margin_mm < np.inf:
+        raise InputError(f"The margin must be 0 mm or more, not {margin_mm}.")
+    quality.check_masks(case)
+    case = _with_whole_liver(case)
+    liver, depth = case["liver"], depth_in_region(case["liver"])
+    contrast = Contrast(case.ct, liver_median_hu(case.ct, liver)) if case.scan else None
+    if vessels := case.get("vessels"):
+        case = with_veins(case, vessels, Models.portable(), contrast, depth)
+    if origin := case.origin("segments"):
+        case = case.with_map("segments", _filled(case["segments"], liver), origin)
+    elif case.scan:
+        probabilities = Models.portable()["liver"].on_scan(case.ct).divisions
+        case = case.with_map("segments", couinaud_segments(probabilities, liver), "model")
 
-    # Everything from here works on the box round the masks, in one axis order.
-    everything = reduce(np.bitwise_or, (mask.data != 0 for mask in (organ, labels, lesions) if mask))
-    box = grid.grow(bounding_box(everything), 5)
-    organ, labels = (mask.crop(box).in_lps_order() for mask in (organ, labels))
-    parts, lesions = (mask and mask.crop(box).in_lps_order() for mask in (parts, lesions))
-    _check_plausible(organ, labels, parts)
-    organ = _whole_liver(organ, labels, lesions)
-    contrast = Contrast(scan, liver_median_hu(scan, organ.reorder_like(grid))) if scan else None
-    depth = depth_in_region(organ)
-    if not is_split:
-        labels = label_veins(Models.portable()["veins"], organ, labels, contrast, depth)
-    if parts:
-        parts = _filled(parts, organ)
-    elif scan:
-        parts = couinaud_segments(Models.portable()["liver"].on_scan(scan).divisions, organ)
-
-    graph = known_graph(labels) or trace_veins(labels, contrast, depth)
-    known = list(filter(None, [findings.cut_off(organ.reorder_like(grid), grid)]))
-    return Analysis(
-        Masks(organ, labels, parts, lesions, None if is_split else grid), graph, margin_mm, known, origin
-    )
+    traced = stored_tree(tree, folder, case["veins"]) or trace_veins(case["veins"], contrast, depth)
+    anatomy = Anatomy(case.with_findings(quality.cut_off(liver, case.grid), *quality.of_tree(traced)), traced)
+    graph = describe_tree(anatomy)
+    return Analysis(anatomy, graph, measure(anatomy, graph, margin_mm), summary)
 
 
-def _check_plausible(liver: Volume, vessels: Volume, segments: Volume | None) -> None:
-    if vessels.ml > min(_MAX_VESSEL_ML, _MAX_VESSEL_SHARE * liver.ml):
-        raise InputError(
-            f"The vessels have {vessels.ml:.0f} ml and the liver {liver.ml:.0f} ml. Are the masks mixed up?"
-        )
-    if segments and liver.with_data(liver.data & (segments.data != 0)).ml < 0.8 * liver.ml:
-        raise InputError(
-            "The segments cover under 80% of the liver mask. Give the two of one scan, or leave them out."
-        )
-
-
-def _whole_liver(liver: Volume, vessels: Volume, tumour: Volume | None) -> Volume:
+def _with_whole_liver(case: Case) -> Case:
     """Some tools leave the vessels and tumours out of the liver. Ours, and surgeons' volumes, count them."""
-    data = liver.data | tumour.data if tumour else liver.data
-    if vessels.with_data(data & (vessels.data != 0)).ml < 0.1 * vessels.ml:
-        added = (vessels.data != 0) & (resample(depth_in_region(liver), liver.grid).data > 0)
-        data = data | added
-    return liver.with_data(data)
+    liver, vessels = case["liver"], (case.get("vessels") or case["veins"]).data != 0
+    data = liver.data | tumours.data if (tumours := case.get("tumours")) else liver.data
+    if np.count_nonzero(data & vessels) < _LEFT_OUT_SHARE * np.count_nonzero(vessels):
+        data = data | (vessels & (resample(depth_in_region(liver), liver.grid).data > 0))
+    return case.with_map("liver", liver.with_data(data), case.origin("liver") or "given")
 
 
 def _filled(segments: Volume, liver: Volume) -> Volume:
     """Liver that has no segment, as after a correction, takes the nearest."""
-    labels = segments.data * liver.data
-    if (missing := np.argwhere((liver.data != 0) & (labels == 0))).size:
+    filled = liver.with_data(segments.data * liver.data)
+    labels, grid = (ordered := filled.in_lps_order()).data, ordered.grid  # So that ties fall the same way.
+    if (missing := (liver.in_lps_order().data != 0) & (labels == 0)).any():
         edge = np.argwhere((labels != 0) & ~ndimage.binary_erosion(labels))
-        nearest = KDTree(liver.grid.index_to_world(edge)).query(
-            liver.grid.index_to_world(missing), workers=-1
-        )[1]
-        labels[tuple(missing.T)] = labels[tuple(edge[nearest].T)]
-    return liver.with_data(labels)
+        search = KDTree(grid.index_to_world(edge))
+        nearest = search.query(grid.index_to_world(np.argwhere(missing)), workers=-1)[1]
+        labels[missing] = labels[tuple(edge[nearest].T)]
+    return filled

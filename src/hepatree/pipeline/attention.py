@@ -17,7 +17,7 @@ from hepatree.models.architectures import SLICES
 from hepatree.models.file import open_model
 from hepatree.models.gatsegdiff.graph import OFFSETS
 from hepatree.models.gatsegdiff.method import GATSegDiff
-from hepatree.pipeline.run import segment
+from hepatree.pipeline.segment import segment
 
 
 def plot_attention(

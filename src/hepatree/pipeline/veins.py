@@ -1,19 +1,22 @@
 """The vein stage, which `segment` and `analyze` share."""
 
-from typing import TYPE_CHECKING
-
 from hepatree.anatomy.bridges import Contrast
+from hepatree.anatomy.trunks import join_trunks
 from hepatree.anatomy.veins import split_veins
+from hepatree.case import Case
 from hepatree.geometry import Volume
-
-if TYPE_CHECKING:
-    from hepatree.inference.predictor import Predictor
+from hepatree.inference.models import Models
 
 
-def label_veins(
-    predictor: Predictor, liver: Volume, vessels: Volume, contrast: Contrast | None, depth: Volume
-) -> Volume:
-    """The vessel mask as 1 portal, 2 hepatic and 3 undetermined."""
-    if not vessels.data.any():
-        return vessels
-    return split_veins(vessels, predictor(predictor.prepare(None, liver, vessels)).mask, contrast, depth)
+def with_veins(
+    case: Case, vessels: Volume, models: Models, contrast: Contrast | None, depth: Volume, join: bool = True
+) -> Case:
+    """Split a plain mask into the veins. Where the scan is known, also join each vein's large pieces."""
+    veins = vessels
+    if vessels.data.any():
+        predictor = models["veins"]
+        portal = predictor(predictor.prepare(None, case["liver"], vessels)).mask
+        veins = split_veins(vessels, portal, contrast, depth)
+    return case.with_map(
+        "veins", join_trunks(veins, contrast, depth) if contrast and join else veins, "model"
+    )

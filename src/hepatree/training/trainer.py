@@ -1,16 +1,18 @@
 """The training loop."""
 
-import copy
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import torch
 from accelerate import Accelerator, PartialState
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.tensorboard import SummaryWriter
 
 from hepatree.errors import HepatreeError, InputError
@@ -87,15 +89,16 @@ def train(
             (folder / name).unlink(missing_ok=True)
         shutil.rmtree(folder / LOGS, ignore_errors=True)
 
-    average = copy.deepcopy(network).eval().requires_grad_(False)
+    averaged = AveragedModel(network, multi_avg_fn=partial(_update_average, settings.ema), use_buffers=True)
+    average = cast(Method, averaged.module.eval().requires_grad_(False))
     guard_shallow_convolutions(network)
     optimiser = torch.optim.AdamW(
         network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
-    state = TrainingState(network, average, optimiser)
+    state = TrainingState(network, averaged, optimiser)
     step, seconds = 0, 0.0
     if resumed:
-        state.restore(checkpoint)
+        state.restore(checkpoint, resumed.step)
         step, seconds = resumed.step, resumed.seconds
     wrapped, stepper = accelerator.prepare(network, optimiser)
     autocast = torch.autocast(accelerator.device.type, torch.bfloat16, enabled=mixed)
@@ -130,7 +133,7 @@ def train(
         stepper.step()
         stepper.zero_grad()
         step += 1
-        state.update_average(min(settings.ema, step / (step + 9)))
+        averaged.update_parameters(network)
         # Processes share one clock, or a time budget would stop them at different steps.
         clock = torch.tensor(time.monotonic() - started, device=accelerator.device)
         seconds = float(accelerator.reduce(clock, "mean"))
@@ -178,6 +181,11 @@ def _take_weights(network: Method, spec: ModelSpec, base: ModelFile) -> None:
             "Leave the table out to use them."
         )
     network.load_state_dict(weights)
+
+
+def _update_average(decay: float, means: Any, values: Any, count: Any) -> None:
+    """Early on the average forgets faster, or it would hold on to the random start."""
+    get_ema_multi_avg_fn(min(decay, (int(count) + 1) / (int(count) + 10)))(means, values, count)
 
 
 def _progress(settings: Training, step: int, seconds: float) -> float:

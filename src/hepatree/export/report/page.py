@@ -1,7 +1,7 @@
 """Filling the report's template. Every value is escaped as it goes in."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections import Counter
 from io import BytesIO
 
 import numpy as np
@@ -9,48 +9,62 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 from plotly.offline import get_plotlyjs
 
-from hepatree.export.colours import COLOURS, SEGMENT_COLOURS
+from hepatree.anatomy.operations import OPERATIONS
+from hepatree.anatomy.resection import Plan, resect
+from hepatree.case import Case
 from hepatree.export.mesh import surface
-from hepatree.export.overlays import AXIAL, SEGMENT_PALETTE, TUMOUR_PALETTE, Layer, View
+from hepatree.export.overlays import AXIAL, Layer, View
 from hepatree.geometry import Grid, Volume
+from hepatree.inference.prepare import liver_median_hu
+from hepatree.results.analysis import AnalysisResult
+from hepatree.results.tree import Branch
+from hepatree.structures import STRUCTURES
 
-_LIVER_MM, _FINE_MM = 3.5, 1.1
-_MOST_FACES = 120_000
-_SLICES, _SLICE_MM, _PIXELS = 60, 2.5, 400
-"""With the faces, these bound the page's size whatever the scan's."""
+_LIVER_MM, _FINE_MM, _MOST_FACES = 3.5, 1.1, 120_000  # These bound the page's size, whatever the scan's.
+_SLICES, _SLICE_MM, _PIXELS = 60, 2.5, 400  # So do these.
+_MAIN_SHARE = 0.07  # Of the liver. A main branch serves about a segment or more.
 
 
-def render(
-    facts: Mapping[str, object], surfaces: Mapping[str, Volume], slices: list[dict[str, object]]
-) -> bytes:
+def report_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
     templates = Environment(
         loader=PackageLoader("hepatree.export.report", "."), autoescape=True, undefined=StrictUndefined
     )
     templates.filters["figure"] = lambda value, digits=0: (
         "\u2013" if value is None else f"{value:,.{digits}f}"
     )
-    templates.filters["rgb"] = lambda colour: f"rgb{colour}"
-    meshes = [_mesh(name, mask) for name, mask in surfaces.items() if mask.data.any()]
+    operations = OPERATIONS if case.get("segments") else {}
+    findings = [*(analysis.summary.findings if analysis.summary else ()), *analysis.measures.findings]
     page = templates.get_template("report.html").render(
-        **facts, meshes=meshes, slices=slices, plotly=get_plotlyjs(), colours=COLOURS | SEGMENT_COLOURS
+        **vars(analysis),
+        findings=list({finding.code: finding for finding in findings}.values()),
+        operations={name: resect(analysis.anatomy, Plan(segments)) for name, segments in operations.items()},
+        main_branches=_main_branches(analysis.graph.branches, analysis.measures.liver_ml),
+        meshes=[_mesh(structure.key, mask) for structure, mask in case.masks() if structure.has_mesh],
+        slices=_slices(case),
+        plotly=get_plotlyjs(),
+        structures=STRUCTURES,
     )
-    return page.encode()
+    return {"report.html": page.encode()}
 
 
-def draw_slices(
-    ct: Volume | None, liver_hu: float, segments: Volume, veins: Volume, tumour: Volume | None
-) -> list[dict[str, object]]:
+def _main_branches(branches: list[Branch], liver_ml: float) -> list[Branch]:
+    """The roots, and the branches at forks where two or more each serve a good part of the liver."""
+    large = [branch for branch in branches if (branch.territory_ml or 0) >= _MAIN_SHARE * liver_ml]
+    siblings = Counter(branch.parent for branch in large)
+    return [branch for branch in large if branch.parent is None or siblings[branch.parent] > 1]
+
+
+def _slices(case: Case) -> list[dict[str, object]]:
     """Axial pictures from the liver's top to its tip, each as its layers."""
-    low, high = segments.trim().grid.bounds_mm
+    low, high = case["liver"].trim().grid.bounds_mm
+    liver_hu = liver_median_hu(case.ct, case["liver"]) if case.scan else 0
     pixel_mm = ((high - low)[:2].max() + 40) / _PIXELS
     count = min(_SLICES, int((high - low)[2] / _SLICE_MM) + 1)
     slices: list[dict[str, object]] = []
     for height in np.linspace(high[2], low[2], count + 2)[1:-1]:
         view = View(Grid.upright([*low[:2] - 20, height], [*high[:2] + 20, height], pixel_mm), AXIAL)
-        grey = view.grey(ct, liver_hu) if ct else np.zeros(view.plane.shape[1::-1])
-        layers = {"segments": view.regions(segments, SEGMENT_PALETTE), "veins": view.veins(veins)}
-        layers |= {"tumours": view.regions(tumour, TUMOUR_PALETTE)} if tumour else {}
-        pictures = {name: _layer_uri(layer) for name, layer in layers.items()}
+        grey = view.grey(case.ct, liver_hu) if case.scan else np.zeros(view.plane.shape[1::-1])
+        pictures = {name: _layer_uri(layer) for name, layer in view.layers(case).items()}
         scan = _uri(Image.fromarray(grey.astype(np.uint8)), "jpeg", quality=80)
         slices.append({"height": round(float(height), 1), "scan": scan, **pictures})
     return slices
@@ -68,7 +82,7 @@ def _mesh(name: str, mask: Volume) -> dict[str, object]:
         key: {"dtype": dtype, "bdata": b64encode(values.astype(f"<{dtype}").tobytes()).decode()}
         for key, (values, dtype) in zip("xyzijk", columns, strict=True)
     }
-    return {"name": name, "color": f"rgb{COLOURS[name]}", **arrays}
+    return {"name": name, "color": f"rgb{STRUCTURES[name].colour}", **arrays}
 
 
 def _layer_uri(layer: Layer) -> str:

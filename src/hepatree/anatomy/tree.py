@@ -1,0 +1,107 @@
+"""The vessel trees as arrays: branches from one fork to the next, and the points along them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hepatree.structures import HEPATIC
+
+CONDUIT_MM = 16.0  # A vessel this wide, such as the vena cava, passes blood on and has no territory.
+_TRUNK_SHARE = 0.9  # The trunk goes on past a fork if this share of the tree's length lies beyond.
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """All veins of a liver. A branch comes after its parent, and its id is its index plus 1."""
+
+    parents: np.ndarray
+    """Of each branch, or -1."""
+    veins: np.ndarray
+    """Each branch's label in the label map of the veins."""
+    attached: np.ndarray
+    """Whether each branch hangs on its vein's root, and not in a loose piece."""
+    bridged: np.ndarray
+    """Whether part of each branch lies in a gap of the mask."""
+    counts: np.ndarray
+    """Of each branch's points, which run away from the root and begin at the parent's last."""
+    points_mm: np.ndarray
+    radii_mm: np.ndarray
+
+    def __post_init__(self) -> None:
+        for array in vars(self).values():
+            array.flags.writeable = False
+
+    @classmethod
+    def of(cls, branches: list[tuple[int, int, bool, bool, Any, Any]]) -> Tree:
+        """From each branch's parent, vein, attached, bridged, points and radii. They are kept to 0.01 mm."""
+        parents, veins, attached, bridged = np.array([b[:4] for b in branches], int).reshape(-1, 4).T
+        points_mm = np.vstack([np.empty((0, 3)), *(branch[4] for branch in branches)]).round(2)
+        radii_mm = np.concatenate([[], *(branch[5] for branch in branches)]).round(2)
+        counts = np.array([len(branch[5]) for branch in branches], int)
+        return cls(parents, veins, attached > 0, bridged > 0, counts, points_mm, radii_mm)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.counts) - self.counts
+
+    @cached_property
+    def branch_of(self) -> np.ndarray:
+        """For each point."""
+        return np.repeat(np.arange(len(self.counts)), self.counts)
+
+    @cached_property
+    def lengths_mm(self) -> np.ndarray:
+        steps_mm = np.linalg.norm(np.diff(self.points_mm, axis=0, prepend=self.points_mm[:1]), axis=1)
+        steps_mm[self.starts] = 0
+        return np.add.reduceat(steps_mm, self.starts)
+
+    @cached_property
+    def diameters_mm(self) -> np.ndarray:
+        """Each branch's mean."""
+        return (2 * np.add.reduceat(self.radii_mm, self.starts) / self.counts).round(2)
+
+    @cached_property
+    def strahler_orders(self) -> list[int]:
+        orders, children = [0] * len(self.parents), dict[int, list[int]]()
+        for branch, parent in reversed(list(enumerate(self.parents.tolist()))):
+            below = children.get(branch, [1])
+            orders[branch] = max(below) + (below.count(max(below)) > 1)
+            children.setdefault(parent, []).append(orders[branch])
+        return orders
+
+    @cached_property
+    def generations(self) -> np.ndarray:
+        """0 for the trunk, 1 for what leaves it, and 1 more at every further fork; -1 in a loose piece."""
+        whole_mm = np.bincount(self.veins, self.lengths_mm * self.attached)[self.veins]
+        may_be_trunk = self.with_descendants(self.lengths_mm) >= _TRUNK_SHARE * whole_mm
+        may_be_trunk |= (self.veins == HEPATIC) & (self.diameters_mm >= CONDUIT_MM)
+        generations = np.full(len(self.parents), -1)
+        for branch in np.flatnonzero(self.attached):
+            above = generations[parent] if (parent := self.parents[branch]) >= 0 else 0
+            generations[branch] = 0 if not above and may_be_trunk[branch] else above + 1
+        return generations
+
+    def attached_percent(self, vein: int) -> float | None:
+        """Of the vein's length. None if it has none."""
+        lengths_mm = self.lengths_mm * (self.veins == vein)
+        return (
+            round(100 * lengths_mm[self.attached].sum() / lengths_mm.sum(), 1) if lengths_mm.any() else None
+        )
+
+    def with_descendants(self, values: np.ndarray) -> np.ndarray:
+        """For each branch, the sum of its own value and all those beyond it."""
+        sums = values.tolist()
+        for branch, parent in reversed(list(enumerate(self.parents.tolist()))):
+            if parent >= 0:
+                sums[parent] += sums[branch]
+        return np.array(sums)
+
+    def beyond(self, points: np.ndarray) -> np.ndarray:
+        """The points that are marked, and all that lie farther from the root than one of them."""
+        marked, ends = points.copy(), self.starts + self.counts
+        for start, end, parent in zip(self.starts, ends, self.parents, strict=True):
+            marked[start] |= parent >= 0 and marked[ends[parent] - 1]
+            np.logical_or.accumulate(marked[start:end], out=marked[start:end])
+        return marked

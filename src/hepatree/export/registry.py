@@ -1,0 +1,61 @@
+"""The exports by name. An exporter's module, with its heavy libraries, loads only when it is asked for."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+from hepatree.errors import InputError
+from hepatree.results.analysis import MEASURES, AnalysisResult
+from hepatree.results.folder import earlier_record
+from hepatree.results.tree import TREE
+from hepatree.structures import LABEL_MAPS, STRUCTURES
+
+
+class Exporter(NamedTuple):
+    function: str
+    """It takes the case and its analysis, and gives the content of each file, by name."""
+    files: tuple[str, ...]
+    needs_dicom: bool = False
+
+
+_MESHES = (f"{each.key}.stl" for each in STRUCTURES.values() if each.has_mesh)
+_TABLES = (
+    f"{name}.{end}" for name, group in LABEL_MAPS.items() if group[1:] for end in ("ctbl", "itksnap.txt")
+)
+EXPORTERS = {
+    "report": Exporter("report.page:report_files", ("report.html",)),
+    "tree": Exporter("tree:tree_files", ("branches.csv", TREE, "centrelines.mrk.json")),
+    "mesh": Exporter("mesh:mesh_files", (*_MESHES, "anatomy.glb")),
+    "labels": Exporter("labels:label_files", (*_TABLES,)),
+    "dicom-seg": Exporter("dicom:seg_files", ("segmentation.dcm",), needs_dicom=True),
+    "rtstruct": Exporter("dicom:rtstruct_files", ("rtstruct.dcm",), needs_dicom=True),
+}
+
+
+def export_files(analysis: AnalysisResult, exports: Iterable[str]) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    # The DICOM exports need the most memory, so they come before the others' results take any.
+    for exporter in sorted((EXPORTERS[name] for name in exports), key=lambda each: not each.needs_dicom):
+        files |= resolve_name(f"hepatree.export.{exporter.function}")(analysis.anatomy.case, analysis)
+    return files
+
+
+def parse_exports(export: str | Iterable[str], has_dicom: bool) -> list[str]:
+    """`all` is all that the input allows."""
+    asked = (export if isinstance(export, str) else ",".join(export)).lower().replace(",", " ").split()
+    if unknown := [name for name in asked if name not in (*EXPORTERS, "all")]:
+        raise InputError(f"There is no export {unknown[0]!r}. Choose from {', '.join(EXPORTERS)} and all.")
+    allowed = [name for name, exporter in EXPORTERS.items() if has_dicom or not exporter.needs_dicom]
+    if barred := [name for name in asked if name not in (*allowed, "all")]:
+        raise InputError(f"The export {barred[0]} refers to source slices, so it needs the scan as DICOM.")
+    return [name for name in allowed if name in asked or "all" in asked]
+
+
+def analysis_files(exports: Iterable[str]) -> list[str]:
+    return [*(name for kind in exports for name in EXPORTERS[kind].files), MEASURES]
+
+
+def with_earlier_exports(asked: Iterable[str], folder: Path) -> list[str]:
+    known = [*asked, *earlier_record(folder / MEASURES).get("exports", ())]
+    return [name for name in EXPORTERS if name in known]

@@ -1,0 +1,107 @@
+"""Checks on a result that the user must hear of."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hepatree.anatomy.phase import Enhancement
+from hepatree.anatomy.tree import Tree
+from hepatree.case import Case
+from hepatree.errors import InputError, NotALiverScanError
+from hepatree.findings import Finding
+from hepatree.geometry import Grid, Volume, resample_labels
+from hepatree.inference.liver import SURE, certainty
+from hepatree.structures import STRUCTURES
+
+_LIVER_HU = (-60, 300)  # From the fattiest liver to the most enhanced.
+_LIVER_ML = (700, 4000)  # An adult's.
+_WEAK_HU, _WEAK_AGAINST_NOISE = 35, 2.5  # Below either, a quarter of the branches of 3 to 4 mm are lost.
+_INVISIBLE_HU, _DULL_HU = 10, 110  # Veins that stand out less, in a liver with nothing brighter, are guessed.
+_THICK_MM = 3.5
+_NO_VESSELS, _FEW_VESSELS = 0.001, 0.01  # Shares of the liver's volume, of which about 0.05 is usual.
+_ATTACHED_PERCENT = 75  # Of a vein's length. Sound trees have 80 or more on their roots.
+_CUT_MM2 = 1000  # A liver that meets the scan's edge over a smaller area merely touches it.
+_RECOGNISED = 0.6  # The liver model's mean probability is above this in true masks.
+_MOST_VESSEL_ML, _MOST_VESSEL_SHARE = 1000, 0.5  # Of the liver. No vessel mask is larger.
+_SEGMENTED_SHARE = 0.8  # Segments of the same scan cover more of the liver, even from another tool.
+
+
+def check_masks(case: Case) -> None:
+    liver, vessels, segments = case["liver"], case.get("vessels") or case["veins"], case.get("segments")
+    if vessels.ml > min(_MOST_VESSEL_ML, _MOST_VESSEL_SHARE * liver.ml):
+        raise InputError(
+            f"The vessels have {vessels.ml:.0f} ml and the liver {liver.ml:.0f} ml. Are the masks mixed up?"
+        )
+    if segments and liver.with_data(liver.data * segments.data).ml < _SEGMENTED_SHARE * liver.ml:
+        raise InputError(
+            "The segments cover under 80% of the liver mask. Give the two of one scan, or leave them out."
+        )
+
+
+def check_contrast_ct(liver_hu: float, seen: Enhancement) -> None:
+    if not _LIVER_HU[0] <= liver_hu <= _LIVER_HU[1]:
+        raise NotALiverScanError(
+            f"The liver's median is {liver_hu:.0f} HU, which no liver has. Check that the scan is in "
+            "Hounsfield units and that the mask belongs to it."
+        )
+    if seen.phase == "unenhanced":
+        raise NotALiverScanError(
+            f"The scan has no contrast agent, so it shows no vessels: the liver's brightest parts have "
+            f"{seen.veins_hu:.0f} HU. Give the portal-venous phase."
+        )
+
+
+def of_liver(case: Case, probability: Volume) -> Iterator[Finding | None]:
+    """`probability` is the liver model's, which also draws the segments."""
+    liver = case["liver"]
+    yield (cut := cut_off(liver, case.grid))
+    if not cut and not _LIVER_ML[0] <= liver.ml <= _LIVER_ML[1]:
+        yield Finding.of("implausible_volume", f"{liver.ml:.0f} ml is unusual for an adult's liver.")
+    if case.origin("liver") == "given":
+        near = probability.crop(probability.grid.box_covering(liver.grid))
+        inside = near.data[resample_labels(liver, near.grid).data != 0]
+        if not inside.size or inside.mean() < _RECOGNISED:
+            yield Finding.of("liver_not_recognised", "Much of the given mask does not look like liver.")
+    elif certainty(probability) < SURE:
+        yield Finding.of("liver_uncertain", "The liver's outline is uncertain.")
+
+
+def of_scan(case: Case, vessels_ml: float, vein_hu: float, seen: Enhancement) -> Iterator[Finding]:
+    """From the vessels in the liver, and their contrast. Invisible ones are an error, like next to none."""
+    assert case.scan
+    share = vessels_ml / case["liver"].ml
+    if share < _NO_VESSELS or (vein_hu < _INVISIBLE_HU and seen.veins_hu < _DULL_HU):
+        raise NotALiverScanError("The liver shows no vessels. Give a contrast CT in the portal-venous phase.")
+    if seen.phase == "arterial":
+        levels = f"the aorta has {seen.aorta_hu:.0f} HU and the liver {seen.liver_hu:.0f} HU"
+        yield Finding.of("arterial_phase", f"This looks like the arterial phase: {levels}.")
+    # The network sees pixels of 1 mm, in which the noise of finer ones partly cancels.
+    if vein_hu < max(_WEAK_HU, _WEAK_AGAINST_NOISE * seen.noise_hu * min(*case.grid.spacing_mm, 1)):
+        levels = f"{vein_hu:.0f} HU brighter than the liver, in noise of {seen.noise_hu:.0f} HU"
+        yield Finding.of("weak_vein_contrast", f"The veins are only {levels}.")
+    steps = case.grid.spacing_mm
+    if case.scan.series and not case.scan.series.is_even:
+        steps = np.diff(case.scan.series.heights_mm)
+        yield Finding.of("uneven_slices", f"The slices lie {steps.min():.3g} to {steps.max():.3g} mm apart.")
+    if steps.max() > _THICK_MM:
+        yield Finding.of("thick_slices", f"The slices lie {steps.max():.3g} mm apart.")
+    if share < _FEW_VESSELS:
+        yield Finding.of("few_vessels", "Few vessels were found.")
+
+
+def cut_off(liver: Volume, grid: Grid) -> Finding | None:
+    """`liver` lies on a part of the scan's `grid`."""
+    for axis, part in enumerate(grid.box_covering(liver.grid)):
+        for end, is_face in ((0, part.start == 0), (-1, part.stop == grid.shape[axis])):
+            voxels = np.count_nonzero(np.moveaxis(liver.data, axis, 0)[end])
+            if is_face and voxels * grid.voxel_mm3 / grid.spacing_mm[axis] > _CUT_MM2:
+                return Finding.of("liver_cut_off", "The scan's edge cuts the liver.")
+    return None
+
+
+def of_tree(tree: Tree) -> Iterator[Finding]:
+    for vein in ("portal", "hepatic"):
+        if (percent := tree.attached_percent(STRUCTURES[vein].label)) is None:
+            yield Finding.of(f"no_{vein}_tree", f"There is no {vein} tree.")
+        elif percent < _ATTACHED_PERCENT:
+            yield Finding.of(f"{vein}_tree_broken", f"Only {percent:.0f}% of the {vein} tree is on its root.")

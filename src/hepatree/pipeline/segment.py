@@ -1,0 +1,152 @@
+"""The stages of `segment`, in order."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib.metadata import version
+
+import numpy as np
+
+from hepatree.anatomy import couinaud
+from hepatree.anatomy.bridges import Contrast
+from hepatree.anatomy.phase import Enhancement, measure_enhancement
+from hepatree.case import Case
+from hepatree.inference.liver import check_orientation, couinaud_segments, liver_mask
+from hepatree.inference.models import Models
+from hepatree.inference.prepare import liver_median_hu
+from hepatree.inference.vessels import find_vessels
+from hepatree.io.volumes import Source
+from hepatree.pipeline import quality
+from hepatree.pipeline.segmentation import Segmentation
+from hepatree.pipeline.series import open_scan
+from hepatree.pipeline.veins import with_veins
+from hepatree.results.folder import with_masks
+from hepatree.results.summary import ModelUsed, ScanFacts, Summary
+
+
+def segment(
+    source: Source,
+    *,
+    liver: Source | None = None,
+    model: str | os.PathLike[str] = "vessels",
+    liver_model: str | os.PathLike[str] = "liver",
+    vein_model: str | os.PathLike[str] = "veins",
+    series: str | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    sampling: Mapping[str, object] | None = None,
+) -> Segmentation:
+    """Find the liver, its Couinaud segments and its portal and hepatic veins in a portal-venous CT.
+
+    Args:
+        source: A NIfTI, NRRD or MHA file, a DICOM file, folder or zip, a nibabel image or a `Volume`.
+        liver: A liver mask on the same grid, used in place of the automatic one.
+        model: The vessel model: a bundled one by name, or a model file.
+        liver_model: The model for the liver and its segments, likewise.
+        vein_model: The model that tells portal from hepatic veins, likewise.
+        series: The DICOM series to use, in place of the one that is judged portal-venous.
+        device: auto (CUDA where present), cpu, cuda or mps.
+        precision: auto (bfloat16 where the hardware has it), float32 or bfloat16.
+        sampling: For a diffusion model, changes to its sampler, steps, samples, seed or edges.
+
+    Raises:
+        HepatreeError: With a message that names the cause.
+    """
+    models = Models(
+        {"liver": liver_model, "vessels": model, "veins": vein_model}, device, precision, sampling
+    )
+    return segment_with(models, source, liver, series)
+
+
+def segment_with(
+    models: Models, source: Source, liver: Source | None = None, series: str | None = None
+) -> Segmentation:
+    seconds: dict[str, float] = {}
+    with _timed(seconds, "load"):
+        case = _loaded(models, source, liver, series)
+    with _timed(seconds, "liver"):
+        case = _with_liver(case, models)
+        contrast = Contrast(case.ct, liver_median_hu(case.ct, case["liver"]))
+        enhancement = measure_enhancement(case.ct, case["liver"])
+        quality.check_contrast_ct(contrast.liver_hu, enhancement)
+    with _timed(seconds, "vessels"):
+        vessels, uncertainty, depth = find_vessels(models["vessels"], case.ct, case["liver"])
+        inner = vessels.with_data(vessels.data & case["liver"].data)
+        vein_hu = contrast.of_veins(inner)
+        case = case.with_findings(*quality.of_scan(case, inner.ml, vein_hu, enhancement))
+    with _timed(seconds, "veins"):
+        # A model that is scored in a region of its own keeps the mask that its paper defines.
+        join = models["vessels"].spec.clean_up.region == "near_liver"
+        case = with_veins(case, vessels, models, contrast, depth, join)
+    summary = _summary(case, models, contrast.liver_hu, vein_hu, enhancement, seconds)
+    return Segmentation(case, summary, uncertainty and uncertainty.uncrop(case.grid))
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    seconds[stage] = round(time.perf_counter() - started, 3)
+
+
+def _loaded(models: Models, source: Source, liver: Source | None, series: str | None) -> Case:
+    """Importing PyTorch takes about as long as reading a scan, so the two run side by side."""
+
+    def read() -> Case:
+        scan = open_scan(source, series, models)
+        case = Case(scan.ct.grid, scan)
+        return case if liver is None else with_masks(case, {"liver": liver})
+
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(read)
+        models.load()
+        return reading.result()
+
+
+def _with_liver(case: Case, models: Models) -> Case:
+    """And with its segments. From here on, all work is on the liver's box."""
+    found = models["liver"].on_scan(case.ct)
+    if not case.get("liver"):
+        check_orientation(models["liver"], case.ct, found.mask)
+        case = case.with_map("liver", liver_mask(found.mask, case.grid), "model").cropped()
+    case = case.with_map("segments", couinaud_segments(found.divisions, case["liver"]), "model")
+    return case.with_findings(*quality.of_liver(case, found.mask))
+
+
+def _summary(
+    case: Case,
+    models: Models,
+    liver_hu: float,
+    vein_hu: float,
+    enhancement: Enhancement,
+    seconds: dict[str, float],
+) -> Summary:
+    assert case.scan
+    liver, veins, predictor = case["liver"], case["veins"], models["vessels"]
+    return Summary(
+        hepatree_version=version("hepatree"),
+        liver_ml=round(liver.ml, 1),
+        vessels_ml=round(veins.ml, 1),
+        vessels_in_liver_ml=round(veins.with_data(veins.data * liver.data).ml, 1),
+        veins_ml={structure.key: ml for structure, ml in case.volumes_ml("veins").items()},
+        **couinaud.volumes_ml(case["segments"]),
+        liver_median_hu=round(liver_hu, 1),
+        liver_source=case.origin("liver") or "model",
+        liver_complete=all(finding.code != "liver_cut_off" for finding in case.findings),
+        vein_contrast_hu=round(vein_hu),
+        enhancement=enhancement,
+        findings=list(case.findings),
+        scan=ScanFacts(
+            shape=case.grid.shape,
+            spacing_mm=tuple(np.round(case.grid.spacing_mm, 4)),
+            series=case.scan.series.id if case.scan.series else None,
+        ),
+        series_reason=case.scan.reason,
+        models={task: ModelUsed(name=f.info.card.name, sha256=f.sha256) for task, f in models.files.items()},
+        sampling=predictor.spec.sampling,
+        device=predictor.device.type,
+        precision=str(predictor.dtype).removeprefix("torch."),
+        seconds=seconds,
+    )

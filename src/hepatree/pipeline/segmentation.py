@@ -1,0 +1,95 @@
+"""A segmentation, as Python callers get it."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from hepatree.case import Case
+from hepatree.export.preview import draw_preview
+from hepatree.export.registry import analysis_files, parse_exports, with_earlier_exports
+from hepatree.geometry import Volume
+from hepatree.io.atomic import staged
+from hepatree.io.scan import Scan
+from hepatree.io.volumes import Source
+from hepatree.pipeline.analysis import Analysis
+from hepatree.pipeline.analyze import analyze_case
+from hepatree.results.analysis import MEASURES
+from hepatree.results.folder import earlier_record, to_json, with_masks, writing
+from hepatree.results.summary import SUMMARY, Summary
+
+_MASKS = ("liver", "segments", "vessels", "veins")
+FILES = (*(f"{name}.nii.gz" for name in _MASKS), "preview.png", SUMMARY)
+
+
+def result_files(folder: Path, exports: list[str], is_ensemble: bool = False) -> list[str]:
+    """What a result replaces in a folder: its own files, and those of an earlier result that it outdates."""
+    names = list(FILES[:-1])
+    if is_ensemble or (earlier_record(folder / SUMMARY).get("sampling") or {}).get("samples", 1) > 1:
+        names.append("uncertainty.nii.gz")
+    if exports or earlier_record(folder / MEASURES):
+        names += analysis_files(with_earlier_exports(exports, folder))
+    return [*names, SUMMARY]
+
+
+def _on_the_scan(name: str) -> cached_property[Volume]:
+    return cached_property(lambda result: result.masks()[name].uncrop(result.case.grid))
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """Its masks are uint8 copies of the case's, on the scan's exact grid."""
+
+    case: Case = field(repr=False)
+    summary: Summary
+    uncertainty: Volume | None = field(default=None, repr=False)
+    """For an ensemble, the variance of each voxel among its samples: float32, from 0 to 0.25."""
+
+    liver, segments, vessels, veins = map(_on_the_scan, _MASKS)
+
+    @property
+    def scan(self) -> Scan:
+        assert self.case.scan
+        return self.case.scan
+
+    def masks(self) -> dict[str, Volume]:
+        """Cropped, and by the names of their files."""
+        vessels = self.case["veins"].with_data((self.case["veins"].data != 0).view(np.uint8))
+        return {each.name: each.volume for each in self.case.maps} | {"vessels": vessels}
+
+    def analyze(self, *, tumour: Source | None = None, margin_mm: float = 10.0) -> Analysis:
+        """The trees and their territories, and the lesions of a tumour mask on the scan's grid."""
+        case = self.case if tumour is None else with_masks(self.case, {"tumours": tumour})
+        return analyze_case(case, margin_mm, self.summary)
+
+    def preview(self) -> Image.Image:
+        return draw_preview(self.case, self.summary)
+
+    def save(
+        self, folder: str | os.PathLike[str], *, export: str | Iterable[str] = (), overwrite: bool = False
+    ) -> None:
+        """Write the masks, `preview.png`, `summary.json` and the exports: all of them or none."""
+        self.save_with(Path(folder), parse_exports(export, self.case.has_dicom), overwrite)
+
+    def save_with(
+        self,
+        folder: Path,
+        asked: list[str],
+        overwrite: bool,
+        record: tuple[str, Callable[[Path], str]] | None = None,
+    ) -> None:
+        """`record` is one more file's name, and what makes its text from the folder of all the others."""
+        volumes = self.masks() | ({"uncertainty": self.uncertainty} if self.uncertainty else {})
+        names = [*(record[:1] if record else ()), *result_files(folder, asked, self.uncertainty is not None)]
+        with staged(folder, names, overwrite) as stage:
+            with writing(stage, self.case, volumes):
+                self.preview().save(stage / "preview.png", compress_level=1)
+                (stage / SUMMARY).write_bytes(to_json(self.summary))
+                for name, content in (self.analyze().exports(asked) if asked else {}).items():
+                    (stage / name).write_bytes(content)
+            if record:
+                (stage / record[0]).write_text(record[1](stage), encoding="utf-8")

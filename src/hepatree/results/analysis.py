@@ -1,0 +1,89 @@
+"""`analysis.json`, and the analysis that it is written from."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Literal
+
+from pydantic import BaseModel
+
+from hepatree.anatomy import couinaud
+from hepatree.anatomy.lesions import Lesion, describe_lesions
+from hepatree.anatomy.resection import Resection
+from hepatree.anatomy.territories import Anatomy
+from hepatree.findings import Finding
+from hepatree.results.summary import Summary
+from hepatree.results.tree import Graph
+from hepatree.structures import STRUCTURES, Structure
+
+MEASURES = "analysis.json"
+
+
+class TreeMeasures(BaseModel):
+    ml: float
+    length_mm: float
+    branches: int
+    attached_percent: float
+    territories_ml: dict[int, float]
+    """Of each branch that leaves the trunk, and of each large loose piece. They sum to the liver."""
+
+
+class Measures(BaseModel):
+    """What cannot be known from the masks is None."""
+
+    schema_version: Literal[1] = 1
+    hepatree_version: str
+    liver_ml: float
+    tumour_ml: float | None
+    segments_ml: dict[int, float] | None = None
+    sections_ml: dict[str, float] | None = None
+    hemilivers_ml: dict[str, float] | None = None
+    portal: TreeMeasures | None
+    hepatic: TreeMeasures | None
+    undetermined_ml: float
+    margin_mm: float
+    lesions: list[Lesion] | None
+    resection: Resection | None = None
+    findings: list[Finding]
+    exports: list[str] = []
+
+
+@dataclass(frozen=True)
+class AnalysisResult:
+    """All that an exporter may draw on, beside the case."""
+
+    anatomy: Anatomy
+    graph: Graph
+    measures: Measures
+    summary: Summary | None
+    """Of the `segment` that the case comes from, if it does."""
+
+
+def measure(anatomy: Anatomy, graph: Graph, margin_mm: float) -> Measures:
+    case, tumours = anatomy.case, anatomy.case.get("tumours")
+    return Measures(
+        hepatree_version=version("hepatree"),
+        liver_ml=round(case["liver"].ml, 1),
+        tumour_ml=round(tumours.ml, 1) if tumours else None,
+        **(couinaud.volumes_ml(case["segments"]) if case.get("segments") else {}),
+        portal=_tree_measures(anatomy, graph, STRUCTURES["portal"]),
+        hepatic=_tree_measures(anatomy, graph, STRUCTURES["hepatic"]),
+        undetermined_ml=round(case.mask(STRUCTURES["undetermined"]).ml, 1),
+        margin_mm=margin_mm,
+        lesions=describe_lesions(tumours, anatomy, margin_mm) if tumours else None,
+        findings=list(case.findings),
+    )
+
+
+def _tree_measures(anatomy: Anatomy, graph: Graph, vein: Structure) -> TreeMeasures | None:
+    if (attached_percent := anatomy.tree.attached_percent(vein.label)) is None:
+        return None
+    branches = graph.of(vein.key)
+    forks = any(branch.generation for branch in branches)
+    first = (b for b in branches if b.generation == 1 or (b.parent is None and not (b.attached and forks)))
+    return TreeMeasures(
+        ml=round(anatomy.case.mask(vein).ml, 1),
+        length_mm=round(sum(branch.length_mm for branch in branches), 1),
+        branches=len(branches),
+        attached_percent=attached_percent,
+        territories_ml={b.id: b.territory_ml for b in first if b.territory_ml is not None},
+    )

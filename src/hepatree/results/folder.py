@@ -1,0 +1,115 @@
+"""A folder of results, read and written."""
+
+import json
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from hepatree.anatomy.tree import Tree
+from hepatree.case import Case
+from hepatree.errors import InputError, reading
+from hepatree.geometry import Volume
+from hepatree.io.cases import find_volume
+from hepatree.io.masks import common_grid, read_label_map, read_mask
+from hepatree.io.nifti import write_nifti
+from hepatree.io.scan import Scan
+from hepatree.io.volumes import Source
+from hepatree.results.summary import SUMMARY, Summary
+from hepatree.results.tree import TREE, Graph, fingerprint
+from hepatree.structures import LABEL_MAPS, STRUCTURES
+
+_VESSEL_FORMS = ({"vessels"}, {"veins"}, {"portal"}, {"hepatic"}, {"portal", "hepatic"})
+
+
+def read_case(folder: Path | None, masks: Mapping[str, Source], scan: Scan | None) -> Case:
+    """The given masks, and the folder's where none is given. Plain `vessels` are left to be split."""
+    masks = _masks_in(folder, masks) | dict(masks) if folder else masks
+    if "liver" not in masks:
+        raise InputError("Give the folder that segment wrote, or a liver mask with `liver`.")
+    if masks.keys() & set().union(*_VESSEL_FORMS) not in _VESSEL_FORMS:
+        raise InputError("Give the vessels in one form: `vessels`, or `veins`, or `portal` and `hepatic`.")
+    case = Case(scan.ct.grid if scan else common_grid(masks), scan)
+    return with_masks(case, masks)
+
+
+def with_masks(case: Case, masks: Mapping[str, Source]) -> Case:
+    """Each is a label map, plain `vessels`, or one structure of a label map."""
+    for name, source in masks.items():
+        labels, findings = read_label_map(source, name, case.grid)
+        if name in STRUCTURES and name not in LABEL_MAPS:
+            name, data = STRUCTURES[name].label_map, labels.data * np.uint8(STRUCTURES[name].label)
+            # What both veins claim is undetermined, whose label is the sum of theirs.
+            labels = labels.with_data(data + case[name].data if case.get(name) else data)
+        if name == "liver" and not labels.data.any():
+            raise InputError("The liver mask is empty.")
+        case = case.with_map(name, labels, "given")
+        case = case.with_findings(*(each.model_copy(update={"label_map": name}) for each in findings))
+    return case.cropped()
+
+
+def _masks_in(folder: Path, given: Mapping[str, Source]) -> dict[str, Source]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is no folder. Give what segment wrote, or `liver` and `vessels`.")
+    found = {name: find_volume(folder, name) for name in ("liver", "segments")}
+    if not any(form & given.keys() for form in _VESSEL_FORMS):
+        veins, vessels = (find_volume(folder, name) for name in ("veins", "vessels"))
+        if (
+            veins
+            and vessels
+            and not np.array_equal((v := read_mask(veins)).data, read_mask(vessels, v.grid).data)
+        ):
+            raise InputError(
+                f"{veins} and {vessels} cover different voxels. Name the one that you corrected, "
+                "with `veins` or `vessels`."
+            )
+        found |= {"veins": veins} if veins else {"vessels": vessels}
+    return {name: path for name, path in found.items() if path}
+
+
+def earlier_record(path: Path) -> dict[str, Any]:
+    """What an earlier result says of itself. It tells our files from a user's own of the same names."""
+    try:
+        record = json.loads(path.read_bytes())
+    except OSError, ValueError:
+        return {}
+    return record if isinstance(record, dict) and "hepatree_version" in record else {}
+
+
+def stored_summary(folder: Path) -> Summary | None:
+    with reading(folder / SUMMARY):
+        return Summary.model_validate(record) if (record := earlier_record(folder / SUMMARY)) else None
+
+
+def stored_tree(given: Path | None, folder: Path | None, veins: Volume) -> Tree | None:
+    """A folder's own tree is passed over once its veins have been changed."""
+    if not (path := given or (folder and folder / TREE)) or not (given or path.exists()):
+        return None
+    with reading(path):
+        graph = Graph.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    if graph.veins_sha256 == fingerprint(veins):
+        return graph.to_tree()
+    if given:
+        raise InputError(f"{path} was traced from other veins, so its ids do not hold. Export it again.")
+    return None
+
+
+def to_json(record: BaseModel) -> bytes:
+    return (record.model_dump_json(indent=2) + "\n").encode()
+
+
+@contextmanager
+def writing(stage: Path, case: Case, volumes: Mapping[str, Volume]) -> Iterator[None]:
+    """Write the volumes on the input's grid. Compression frees the interpreter, so other work can go on."""
+
+    def write(name: str) -> None:
+        write_nifti(volumes[name].uncrop(case.grid), stage / f"{name}.nii.gz", case.scan and case.scan.header)
+
+    with ThreadPoolExecutor() as pool:
+        written = pool.map(write, volumes)
+        yield
+        list(written)
