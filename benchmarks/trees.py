@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from hepatree.phantom.generate import Phantom
 from hepatree.phantom.tree import Tree
 from hepatree.pipeline.analysis import Analysis
+from hepatree.results.tree import Branch
 
 WIDE_MM = 3.0
 
@@ -68,10 +70,22 @@ def measure(phantom: Phantom, analysis: Analysis) -> Errors:
         for tree, mask in feeding:
             own = np.zeros(len(mask))
             own[mask], shares = shares[: mask.sum()], shares[mask.sum() :]
+            is_open = in_the_open(tree, everything)
             for start in np.flatnonzero(mask & ~mask[tree.parents]):
-                point = _first_open(tree, start, in_the_open(tree, everything))
+                point = _first_open(tree, start, is_open)
                 if point is not None and (true := own[_descendants(tree, point)].sum()) > 0.1:
-                    branch = analysis.graph.branches[owners[traced.query(tree.points_mm[point])[1]] - 1]
+                    # Just past a fork several traced branches lie in one lumen, so the match is the one that
+                    # leads to the same twigs.
+                    near = traced.query_ball_point(tree.points_mm[point], tree.radii_mm[point])
+                    beyond = tree.points_mm[_descendants(tree, point)]
+                    is_beyond = KDTree(beyond).query(traced.data)[0] < WIDE_MM
+                    branch = min(
+                        (
+                            analysis.graph.branches[n - 1]
+                            for n in owners[near or [traced.query(beyond[0])[1]]]
+                        ),
+                        key=lambda b: np.sum(np.isin(owners, _subtree(branches, b.id)) != is_beyond),
+                    )
                     territories.append((branch.territory_ml or 0) / analysis.measures.liver_ml - true)
     length = sum(branch.length_mm for branch in analysis.graph.branches)
     return Errors(length / true_length - 1, diameters, forks, territories)
@@ -87,7 +101,7 @@ def runs(tree: Tree) -> list[np.ndarray]:
 
 
 def in_the_open(tree: Tree, everything: Tree) -> np.ndarray:
-    distances = np.linalg.norm(tree.points_mm[:, None] - everything.points_mm, axis=2)
+    distances = cdist(tree.points_mm, everything.points_mm)
     is_wider = everything.radii_mm > 1.3 * tree.radii_mm[:, None]
     return ~(is_wider & (distances < everything.radii_mm + tree.radii_mm[:, None])).any(axis=1)
 
@@ -99,15 +113,17 @@ def _descendants(tree: Tree, point: int) -> np.ndarray:
     return below
 
 
+def _subtree(branches: list[Branch], number: int) -> list[int]:
+    found = {number}
+    found.update(branch.id for branch in branches if branch.parent in found)
+    return list(found)
+
+
 def _first_open(tree: Tree, point: int, is_open: np.ndarray) -> int | None:
-    """Down the widest way, the first point that is in the open, 15 mm on, and clear of any wide fork.
+    """Down the widest way, the first point that is in the open and 15 mm on.
 
     Nearer the root, neighbouring trunks merge in a mask, and no one can say which of them a voxel is in.
     """
-    wide = np.bincount(tree.parents[1:], 2 * tree.radii_mm[1:] > WIDE_MM, len(tree.parents)) > 1
-    is_open = is_open & (np.linalg.norm(tree.points_mm[:, None] - tree.points_mm[wide], axis=2) > 4).all(
-        axis=1
-    )
     start = tree.points_mm[point]
     while not is_open[point] or np.linalg.norm(tree.points_mm[point] - start) < 15:
         if not len(children := np.flatnonzero(tree.parents == point)):
