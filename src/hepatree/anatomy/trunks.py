@@ -15,6 +15,7 @@ _TRUNK_SHARES = (0.5, 2.0)  # Of the vein's contrast. Bone, oral contrast and ar
 _PEEL_VOXELS = 2  # Peeled by this, the trunk parts from the thin arteries on it and the vena cava behind it.
 _THICK_SHARE = 0.5  # Of the greatest radius. Thinner vessels are dimmed by their surroundings.
 _FOUND_SHARE = 0.6 * HALF  # Of a voxel of that grid. Less than half, so that the tree stays in one piece.
+_WALL_SHARE = 0.2  # A voxel with this much of the trunk in it lies on its wall.
 _GAP_MM, _LEAST_MM3 = 30.0, 1000.0  # A trunk may be missed over this length, between pieces this large.
 _CAVA_HU = 55.0  # The vena cava is often no brighter than the liver, so its contrast counts from this below.
 _RADIUS_MM, _RADIUS_SLICES = 2.5, 0.6  # Of a joining tube, which must stay one piece in thick slices.
@@ -61,7 +62,10 @@ def _follow_portal_trunk(
     core = ndimage.binary_erosion((bright | portal) & clear, iterations=_PEEL_VOXELS)
     grown = ndimage.binary_dilation(core & portal, iterations=round(_TRUNK_MM / _SPACING_MM), mask=core)
     trunk = ndimage.binary_dilation(grown, np.ones((3, 3, 3)), _PEEL_VOXELS, bright | portal) & bright
-    part.data[(share_in(Volume(trunk, grid), part.grid).data > HALF) & (part.data == 0)] = PORTAL
+    # On the coarse grid the fat round the trunk dims its wall, so the scan's own voxels decide there.
+    share, fine_hu = share_in(Volume(trunk, grid), part.grid).data, resample(contrast.ct, part.grid).data
+    in_wall = (share > _WALL_SHARE) & (fine_hu - contrast.liver_hu > _TRUNK_SHARES[0] * vein_hu)
+    part.data[((share > HALF) | in_wall) & (part.data == 0)] = PORTAL
 
 
 def _draw(labels: Volume, start: np.ndarray, end: np.ndarray, label: int) -> None:
