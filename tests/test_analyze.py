@@ -73,7 +73,7 @@ def test_the_portal_trunk_is_followed_out_of_the_liver_but_not_into_an_artery():
     x, _, z = np.moveaxis(world_points(trunk.grid), -1, 0)
     ct = trunk.with_data(np.where(trunk.data | artery.data, 170, np.where(z > 0, 100, -60)))
     found = join_trunks(trunk.with_data(trunk.data * (z > -3)), Contrast(ct, 100), trunk.with_data(z)).data
-    assert found[(trunk.data > 0) & (z > -20)].mean() > 0.9
+    assert found[(trunk.data > 0) & (z > -20)].mean() > 0.95
     assert not found[(z < -35) | (x > 12)].any()
 
 

@@ -97,7 +97,7 @@ def test_a_loop_opens_at_its_weakest_link(weakest):
     parents = {branch.parent for branch in branches}
     tips = [branch.points_mm[-1] for branch in branches if branch.id not in parents]
     assert len(tips) >= 2
-    assert np.linalg.norm(np.subtract(tips, ring(weakest)), axis=1).max() < 6
+    assert np.linalg.norm(np.subtract(tips, ring(weakest)), axis=1).max() < 5
 
 
 @pytest.mark.parametrize(("gap", "hu", "is_bridged"), [(4, 140, True), (4, 100, False), (14, 140, False)])
@@ -135,14 +135,17 @@ def test_specks_have_no_branches():
 
 
 @pytest.mark.parametrize("spacing", SPACINGS)
-def test_a_phantoms_trees_are_measured_truly(spacing):
-    phantom = make_phantom(44, look=Look(*spacing[1:], 70, 10, 2), crop=True)
-    errors = measure(phantom, hepatree.analyze(liver=phantom.case.liver, veins=phantom.vein_labels))
-    assert abs(errors.length) < 0.05
-    assert np.abs(errors.diameters_mm).mean() < 0.5
-    assert np.mean(errors.forks_found) >= 0.95
-    assert len(errors.territories) >= 4
-    assert np.abs(errors.territories).max() < 0.05
+def test_phantoms_trees_are_measured_truly(spacing):
+    forks_found = []
+    for seed, lesions in ((11, 0), (22, 2), (44, 2)):
+        phantom = make_phantom(seed, look=Look(*spacing[1:], 70, 10, lesions), crop=True)
+        errors = measure(phantom, hepatree.analyze(liver=phantom.case.liver, veins=phantom.vein_labels))
+        assert abs(errors.length) < 0.05
+        assert np.abs(errors.diameters_mm).mean() < 0.5
+        assert len(errors.territories) >= 4
+        assert np.abs(errors.territories).max() < 0.05
+        forks_found += errors.forks_found
+    assert np.mean(forks_found) >= 0.95
 
 
 def test_a_portal_tree_without_its_trunk_is_rooted_at_the_hilum():

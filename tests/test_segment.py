@@ -26,7 +26,7 @@ from hepatree.pipeline.segmentation import FILES
 def test_it_finds_the_liver_and_its_vessels(phantom, result):
     case = phantom.case
     assert dice(result.liver.data, case.liver.data) > 0.93
-    assert dice(result.vessels.data & case.liver.data, case.vessels.data & case.liver.data) > 0.7
+    assert dice(result.vessels.data & case.liver.data, case.vessels.data & case.liver.data) > 0.75
     assert result.summary.findings == []
 
 
