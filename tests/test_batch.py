@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 from helpers import write_series
 
 import hepatree
-from hepatree.cohort.cases import Case, list_cases
+from hepatree.cohort.cases import Entry, list_cases
 from hepatree.errors import InputError, OutputError
 from hepatree.evaluation.metrics import dice
 from hepatree.io.nifti import write_nifti
@@ -101,7 +101,7 @@ def test_a_change_in_a_headers_own_data_file_counts(small_scan, tmp_path, name):
 )
 def test_lists_as_spreadsheets_save_them(tmp_path, content):
     (tmp_path / "list.csv").write_bytes(content)
-    expected = [Case("Zoë", tmp_path / "a b" / "1.zip", None, "4"), Case("007", tmp_path / "2.nii")]
+    expected = [Entry("Zoë", tmp_path / "a b" / "1.zip", None, "4"), Entry("007", tmp_path / "2.nii")]
     assert list_cases(tmp_path / "list.csv", tmp_path / "out") == expected
 
 

@@ -51,10 +51,8 @@ def blue(pixels):
 def test_it_turns_toggles_scrolls_prints_and_keeps_text_as_text(browser, phantom, result, tmp_path):
     analysis = result.analyze(tumour=phantom.tumours)
     left = analysis.measures.resection = analysis.resect("right hepatectomy")
-    changes = {
-        "findings": [Finding(code="thick_slices", message=MARKUP)],
-        "models": {"a": ModelUsed(name=MARKUP, sha256="0")},
-    }
+    analysis.measures.findings = [Finding(code="thick_slices", message=MARKUP)]
+    changes = {"models": {"a": ModelUsed(name=MARKUP, sha256="0")}}
     analysis = replace(analysis, summary=result.summary.model_copy(update=changes))
     page, faults = opened(browser, analysis, tmp_path)
     assert (tmp_path / "report.html").stat().st_size < 15e6

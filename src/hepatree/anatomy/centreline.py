@@ -14,7 +14,7 @@ from scipy.sparse import csgraph
 from hepatree.anatomy.bridges import Contrast, find_bridges
 from hepatree.anatomy.lines import STEP_MM, Line, refine
 from hepatree.anatomy.lumen import Lumen
-from hepatree.anatomy.roots import find_roots
+from hepatree.anatomy.roots import find_roots, trunk_end
 from hepatree.anatomy.tree import Tree
 from hepatree.geometry import Volume
 from hepatree.structures import LABEL_MAPS, UNDETERMINED
@@ -38,6 +38,20 @@ def trace_veins(veins: Volume, contrast: Contrast | None, depth: Volume | None =
             for parent, is_main, bridged, points, radii in cut:
                 branches.append((parent, label, is_main and label != UNDETERMINED, bridged, points, radii))
     return Tree.of(branches)
+
+
+def is_attached(veins: Volume, label: int, contrast: Contrast, depth: Volume, percent: float) -> bool:
+    """Whether about this share of a vein's length would hang on its root. It is far quicker than tracing."""
+    if not (mask := veins.data == label).any():
+        return False
+    lumen = Lumen.of(veins.with_data(mask), depth)
+    lengths = lumen.volumes_mm3 / lumen.room_mm**2  # Volume over section, up to a factor.
+
+    def holds(pairs: np.ndarray) -> bool:
+        pieces = lumen.pieces(pairs)
+        return np.average(pieces == pieces[trunk_end(lumen, pieces, label)], weights=lengths) >= percent / 100
+
+    return holds(lumen.pairs) or holds(np.vstack([lumen.pairs, find_bridges(lumen, contrast)]))
 
 
 def _rough_lines(lumen: Lumen, vein: int, bridges: np.ndarray) -> list[Line]:

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 import warnings
+from io import TextIOWrapper
 from pkgutil import resolve_name
 from typing import Annotated
 
@@ -42,6 +43,9 @@ def main() -> None:
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     # Anonymisers often leave UIDs and text that break the standard, in fields that do not matter here.
     warnings.filterwarnings("ignore", "Invalid value for VR|The value length", module="pydicom")
+    warnings.formatwarning = lambda message, *where, **line: f"Warning: {message}\n"
+    if isinstance(sys.stdout, TextIOWrapper):  # A name may hold letters that the console lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (HepatreeError, OSError, MemoryError) as error:

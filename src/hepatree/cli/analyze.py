@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import hepatree
-from hepatree.cli.options import ExportOption, Overwrite, Results, SeriesOption
+from hepatree.cli.options import ExportOption, Overwrite, Results, SeriesOption, print_findings
 from hepatree.errors import InputError
 
 if TYPE_CHECKING:
@@ -13,12 +13,16 @@ if TYPE_CHECKING:
 
 
 def _mask(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Masks, in place of the folder's or beside them")
+    return typer.Option(
+        *names,
+        help=text,
+        rich_help_panel="Masks, each a FILE or FILE:LABEL, in place of the folder's or beside them",
+    )
 
 
 def analyze(
     output: Results,
-    folder: Annotated[Path | None, typer.Argument(help="A folder that segment wrote.")] = None,
+    folder: Annotated[Path | None, typer.Argument(help="A folder that segment or analyze wrote.")] = None,
     liver: Annotated[Path | None, _mask("The liver.")] = None,
     veins: Annotated[Path | None, _mask("Vessels as 1 portal, 2 hepatic, 3 undetermined.")] = None,
     portal: Annotated[Path | None, _mask("The portal vein alone.")] = None,
@@ -108,5 +112,4 @@ def _print_measures(measures: Measures) -> None:
         )
         tumour = f"; tumour left {left.tumour_left_ml:.2f} ml" if left.tumour_left_ml else ""
         typer.echo(f"Remnant   {ml(left.remnant_ml)}{share}; {losses}{tumour}")
-    for finding in measures.findings:
-        typer.echo(f"Warning: {finding.message}", err=True)
+    print_findings(measures.findings)

@@ -1,12 +1,21 @@
 """Options that several subcommands share."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+if TYPE_CHECKING:
+    from hepatree.findings import Finding
+
 _KEYWORD = re.compile(r"`([a-z_]+)`")
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        typer.echo(f"{finding.severity.capitalize()}: {with_flags(finding.message)}", err=True)
 
 
 def with_flags(message: str) -> str:
@@ -24,7 +33,7 @@ VeinModel = Annotated[str, typer.Option(help="The portal-or-hepatic model: a nam
 PrecisionOption = Annotated[
     Literal["auto", "float32", "bfloat16"], typer.Option(help="auto is bfloat16 where native.")
 ]
-LiverMask = Annotated[Path | None, typer.Option(help="Your own liver mask, on the scan's grid.")]
+LiverMask = Annotated[Path | None, typer.Option(help="Your own liver mask, as FILE or FILE:LABEL.")]
 SeriesOption = Annotated[str | None, typer.Option(help="The DICOM series. Default: the portal-venous one.")]
 RunFolder = Annotated[
     Path | None, typer.Option("--output", "-o", help="The run's folder. Default: runs/ and the file's name.")

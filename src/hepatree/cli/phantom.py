@@ -23,16 +23,21 @@ def phantom(
 ) -> None:
     """Simulate a CT whose vessels, centrelines and radii are known exactly."""
     from hepatree.errors import OutputError
+    from hepatree.export.registry import outdated_by_new_masks
     from hepatree.io.atomic import check_writable
     from hepatree.io.cases import read_case
     from hepatree.phantom.files import FILES, save_phantom
     from hepatree.phantom.generate import Look, make_phantom
+    from hepatree.pipeline.segmentation import result_files
+    from hepatree.results.records import earlier_record
+    from hepatree.results.summary import SUMMARY
 
     if host and host.resolve() == output.resolve():
         raise OutputError(f"The phantom would replace its host in {host}. Choose another folder.")
     check_writable(output, FILES, overwrite)
     look = Look(pixel_mm, slice_mm, contrast_hu, noise_hu, lesions)
-    save_phantom(make_phantom(seed, read_case(host) if host else None, look), output, overwrite)
+    outdated = result_files(output, []) if earlier_record(output / SUMMARY) else outdated_by_new_masks(output)
+    save_phantom(make_phantom(seed, read_case(host) if host else None, look), output, overwrite, outdated)
     typer.echo(f"The phantom is in {output}.")
 
 

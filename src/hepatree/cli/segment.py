@@ -15,6 +15,7 @@ from hepatree.cli.options import (
     SeriesOption,
     VeinModel,
     VesselModel,
+    print_findings,
 )
 
 
@@ -75,6 +76,5 @@ def segment(
     )
     veins = ", ".join(f"{name} {ml:.0f}" for name, ml in (summary.veins_ml or {}).items())
     typer.echo(f"Vessels   {summary.vessels_ml:.0f} ml: {veins}")
-    for finding in summary.findings:
-        typer.echo(f"Warning: {finding.message}", err=True)
+    print_findings(summary.findings)
     typer.echo(f"Results are in {output}. Check {output / 'preview.png'} first.")

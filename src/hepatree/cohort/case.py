@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from hepatree.cohort.cases import Case
+from hepatree.cohort.cases import RECORD, Entry
 from hepatree.errors import HepatreeError, InputError, OutputError, reading
 from hepatree.export.registry import parse_exports
 from hepatree.inference.models import Models
@@ -16,11 +16,8 @@ from hepatree.io.atomic import check_inputs_survive, check_writable
 from hepatree.io.scan import files_of, is_dicom
 from hepatree.pipeline.segment import segment_with
 from hepatree.pipeline.segmentation import result_files
-from hepatree.results.folder import earlier_record, stored_summary
-from hepatree.results.summary import Summary
-
-RECORD = "batch.json"
-"""What a case's results were made from, and a hash of each of them."""
+from hepatree.results.records import earlier_record, file_hash, stored_summary
+from hepatree.results.summary import SUMMARY, Summary
 
 
 @dataclass(frozen=True)
@@ -44,25 +41,25 @@ class Outcome(NamedTuple):
     error: str | None = None
 
 
-def run_case(case: Case, output: Path, settings: Settings) -> Outcome:
+def run_case(case: Entry, output: Path, settings: Settings) -> Outcome:
     try:
         return _run(case, output / case.name, settings)
     except Exception as error:  # Whatever befalls one case, the others go on.
         return failure(case, error)
 
 
-def failure(case: Case, error: BaseException) -> Outcome:
+def failure(case: Entry, error: BaseException) -> Outcome:
     return Outcome(case.name, "failed", error=str(error) if isinstance(error, HepatreeError) else repr(error))
 
 
-def _run(case: Case, folder: Path, settings: Settings) -> Outcome:
+def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
     if case.scan is None:
         raise InputError("The list gives no scan for it.")
     exports = parse_exports(settings.export, is_dicom(case.scan))
     made_from = {
         "scan": _content_hash(case.scan),
         "liver": case.liver and _content_hash(case.liver),
-        "series": case.series,
+        "series": case.series and _text_hash(case.series),  # It may be a UID.
         "models": {task: file.sha256 for task, file in settings.models.files.items()},
         "precision": settings.precision,
         "exports": exports,
@@ -70,6 +67,8 @@ def _run(case: Case, folder: Path, settings: Settings) -> Outcome:
     record = earlier_record(folder / RECORD)
     is_same = record.get("made_from") == made_from and record["hepatree_version"] == version("hepatree")
     is_whole = is_same and all((folder / name).is_file() for name in record["files"])
+    # The masks may be corrected, but another summary is another command's result.
+    is_whole = is_whole and record["files"].get(SUMMARY) == file_hash(folder / SUMMARY)
     if is_whole and not settings.overwrite and (summary := stored_summary(folder)):
         return Outcome(case.name, "unchanged", summary)
 
@@ -77,11 +76,11 @@ def _run(case: Case, folder: Path, settings: Settings) -> Outcome:
     check_inputs_survive(folder, names, case.scan, case.liver)
     check_writable(folder, names, overwrite=True)
     for path in (folder / name for name in names if not settings.overwrite):
-        if path.exists() and record.get("files", {}).get(path.name) != _file_hash(path):
+        if path.exists() and record.get("files", {}).get(path.name) != file_hash(path):
             raise OutputError(f"{path} is not as batch left it. Move it, or pass `overwrite` to replace it.")
 
     def new_record(written: Path) -> str:
-        files = {path.name: _file_hash(path) for path in sorted(written.iterdir())}
+        files = {path.name: file_hash(path) for path in sorted(written.iterdir())}
         return json.dumps(
             {"hepatree_version": version("hepatree"), "made_from": made_from, "files": files}, indent=2
         )
@@ -94,9 +93,10 @@ def _run(case: Case, folder: Path, settings: Settings) -> Outcome:
 def _content_hash(path: Path) -> str:
     """Names and dates do not count, so a copied cohort is not done again."""
     with reading(path):
-        return hashlib.sha256("".join(sorted(map(_file_hash, files_of(path)))).encode()).hexdigest()
+        if not path.exists():
+            raise InputError(f"There is no file or folder {path}.")
+        return _text_hash("".join(sorted(file_hash(file) or "" for file in files_of(path))))
 
 
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _text_hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

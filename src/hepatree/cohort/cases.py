@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from hepatree.io.nifti import stem
 from hepatree.io.volumes import is_volume_file
 
 TABLE = "summary.csv"
+RECORD = "batch.json"
+"""The hash of each file that `batch` wrote beside it, and in a case's folder what they were made from."""
 MAX_LIST_BYTES = 16 * 2**20
 
 _COLUMNS = {
@@ -27,7 +30,7 @@ _COLUMNS = {
 _NOT_IN_A_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$')
 
 
-class Case(NamedTuple):
+class Entry(NamedTuple):
     name: str
     """Of its folder of results."""
     scan: Path | None
@@ -36,7 +39,7 @@ class Case(NamedTuple):
     series: str | None = None
 
 
-def list_cases(source: Path, output: Path) -> list[Case]:
+def list_cases(source: Path, output: Path) -> list[Entry]:
     if not source.exists():
         raise InputError(f"There is no file or folder {source}.")
     if source.resolve() in (output.resolve(), (output / TABLE).resolve()):
@@ -49,21 +52,21 @@ def list_cases(source: Path, output: Path) -> list[Case]:
         )
     cases = [case._replace(name=_NOT_IN_A_NAME.sub("_", case.name)[:100]) for case in cases]
     # Some file systems do not tell upper from lower case.
-    name, count = Counter([TABLE, *(case.name.casefold() for case in cases)]).most_common(1)[0]
+    name, count = Counter([TABLE, RECORD, *(case.name.casefold() for case in cases)]).most_common(1)[0]
     if count > 1:
         raise InputError(f"Several cases would be named {name!r}. Give a list with a name for each.")
     return cases
 
 
-def _in_folder(folder: Path, output: Path) -> list[Case]:
+def _in_folder(folder: Path, output: Path) -> list[Entry]:
     cases = []
     for path in sorted(folder.absolute().glob("[!.]*")):
         if _is_one_scan(path):
-            cases.append(Case(_plain_name(path), path))
+            cases.append(Entry(_plain_name(path), path))
         elif (
             path.is_dir() and path.name != "__MACOSX" and not output.resolve().is_relative_to(path.resolve())
         ):
-            cases.append(Case(path.name, find_volume(path, "ct") or _only_scan(path) or path))
+            cases.append(Entry(path.name, find_volume(path, "ct") or _only_scan(path) or path))
     return cases
 
 
@@ -78,13 +81,23 @@ def _only_scan(folder: Path) -> Path | None:
     return scans[0] if len(scans) == 1 and len(entries) < 5 and not any(map(Path.is_dir, entries)) else None
 
 
-def _in_list(path: Path) -> list[Case]:
+def _in_list(path: Path) -> list[Entry]:
     if path.suffix.lower() not in (".csv", ".tsv", ".txt") or path.stat().st_size > MAX_LIST_BYTES:
         raise InputError(f"{path} is no list of cases. Give a folder of scans, or a CSV file of up to 16 MB.")
     text = str(from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
-    columns, rows = max((_table(text, delimiter) for delimiter in ",;\t"), key=lambda table: len(table[0]))
+    columns, headings, rows = max(
+        (_table(text, delimiter) for delimiter in ",;\t"), key=lambda table: len(table[0])
+    )
     if not columns:
         raise InputError(f"{path} needs a heading row with a column 'scan', which holds the paths.")
+
+    if ignored := [
+        cell.strip() for at, cell in enumerate(headings) if cell.strip() and at not in columns.values()
+    ]:
+        known = ", ".join(_COLUMNS)
+        warnings.warn(
+            f"These columns are ignored: {', '.join(map(repr, ignored))}. Known are {known}.", stacklevel=1
+        )
 
     def located(cell: str) -> Path | None:
         return (
@@ -96,7 +109,7 @@ def _in_list(path: Path) -> list[Case]:
         cells = {key: row[at].strip() if at < len(row) else "" for key, at in columns.items()}
         if (scan := located(cells["scan"])) or cells.get("name"):
             name = cells.get("name") or _plain_name(scan or path)
-            cases.append(Case(name, scan, located(cells.get("liver", "")), cells.get("series") or None))
+            cases.append(Entry(name, scan, located(cells.get("liver", "")), cells.get("series") or None))
     if "name" not in columns and len({case.name for case in cases}) < len(
         cases
     ):  # As in p1/ct.nii, p2/ct.nii.
@@ -104,8 +117,8 @@ def _in_list(path: Path) -> list[Case]:
     return cases
 
 
-def _table(text: str, delimiter: str) -> tuple[dict[str, int], list[list[str]]]:
-    """The known columns of the first row that names the scans', and the rows below it."""
+def _table(text: str, delimiter: str) -> tuple[dict[str, int], list[str], list[list[str]]]:
+    """The known columns of the first row that names the scans', that row, and the rows below it."""
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     for row in rows:
         headings = [
@@ -122,8 +135,8 @@ def _table(text: str, delimiter: str) -> tuple[dict[str, int], list[list[str]]]:
                 if len(found) > 1:
                     raise InputError(f"The list has several columns that may be {key!r}. Name just one so.")
                 columns |= {key: found[0]} if found else {}
-            return columns, [each for each in rows if each != row]
-    return {}, []
+            return columns, row, [each for each in rows if each != row]
+    return {}, [], []
 
 
 def _plain_name(path: Path) -> str:

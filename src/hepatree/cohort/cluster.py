@@ -7,11 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from hepatree.cohort.case import Outcome, Settings, failure, run_case
-from hepatree.cohort.cases import Case
+from hepatree.cohort.cases import Entry
 from hepatree.errors import HepatreeError
 
 
-def on_cluster(cases: list[Case], output: Path, settings: Settings, scheduler: str) -> Iterator[Outcome]:
+def on_cluster(cases: list[Entry], output: Path, settings: Settings, scheduler: str) -> Iterator[Outcome]:
     """Dask gives the cases of a worker that dies to another, and fails a case that kills several."""
     try:
         from distributed import Client, as_completed
@@ -34,7 +34,7 @@ def on_cluster(cases: list[Case], output: Path, settings: Settings, scheduler: s
             future.release()  # Else the loss of its worker would have it done again.
 
 
-def _on_worker(case: Case, output: Path, settings: Settings, run: uuid.UUID) -> Outcome:
+def _on_worker(case: Entry, output: Path, settings: Settings, run: uuid.UUID) -> Outcome:
     return run_case(case, output, _first_copy(settings, run))
 
 

@@ -5,22 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from hepatree.anatomy.couinaud import HEMILIVERS, SEGMENTS
 from hepatree.cohort.case import Outcome, Settings, run_case
-from hepatree.cohort.cases import TABLE, Case, list_cases
+from hepatree.cohort.cases import Entry, list_cases
 from hepatree.cohort.cluster import on_cluster
+from hepatree.cohort.table import check_table, write_table
 from hepatree.export.registry import parse_exports
 from hepatree.inference.models import Models
-from hepatree.io.atomic import check_writable, write_bytes
-from hepatree.io.tables import to_csv
-from hepatree.structures import LABEL_MAPS
-
-_COLUMNS = (
-    *("case", "status", "error", "findings", "series", "liver_ml", "vessels_ml", "vessels_in_liver_ml"),
-    *(f"{name}_ml" for name in (*(vein.key for vein in LABEL_MAPS["veins"]), *HEMILIVERS)),
-    *(f"segment_{number}_ml" for number in SEGMENTS),
-    *("liver_median_hu", "vein_contrast_hu"),
-)
 
 
 def batch(
@@ -58,8 +48,7 @@ def batch(
     chosen = tuple((task, str(Path(n).absolute() if Path(n).is_file() else n)) for task, n in named.items())
     settings = Settings(chosen, str(device), str(precision), export, overwrite)
     models = settings.models  # A bad model is one error, not one for each case.
-    table = folder / TABLE
-    check_writable(folder, [TABLE], overwrite or _is_ours(table))
+    check_table(folder, overwrite)
 
     outcomes: dict[str, Outcome] = {}
     run = (
@@ -71,12 +60,11 @@ def batch(
         outcomes[outcome.case] = outcome
         report(outcome, len(outcomes), len(found))
     ordered = [outcomes[case.name] for case in found]
-    # With a byte-order mark, or Excel would garble accents.
-    write_bytes(table, to_csv([_COLUMNS, *map(_row, ordered)]).encode("utf-8-sig", "replace"), overwrite=True)
+    write_table(folder, ordered)
     return ordered
 
 
-def _here(cases: list[Case], output: Path, settings: Settings, jobs: int) -> Iterator[Outcome]:
+def _here(cases: list[Entry], output: Path, settings: Settings, jobs: int) -> Iterator[Outcome]:
     settings.models.load()
     pool = ThreadPoolExecutor(jobs)
     try:
@@ -88,20 +76,3 @@ def _here(cases: list[Case], output: Path, settings: Settings, jobs: int) -> Ite
 
 def _jobs(models: Models) -> int:
     return 2 if models["vessels"].device.type == "cpu" else 4
-
-
-def _is_ours(table: Path) -> bool:
-    return table.is_file() and table.read_bytes().startswith(",".join(_COLUMNS[:3]).encode("utf-8-sig"))
-
-
-def _row(outcome: Outcome) -> list[object]:
-    values: dict[str, object] = dict(outcome._asdict())
-    if summary := outcome.summary:
-        parts = (summary.veins_ml or {}) | (summary.hemilivers_ml or {})
-        parts |= {f"segment_{number}": ml for number, ml in summary.segments_ml.items()}
-        values |= dict(summary) | {f"{name}_ml": ml for name, ml in parts.items()}
-        values |= {
-            "series": summary.scan.series,
-            "findings": " ".join(each.code for each in summary.findings),
-        }
-    return [values.get(column) for column in _COLUMNS]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hepatree.errors import InputError
 from hepatree.results.analysis import MEASURES, AnalysisResult
-from hepatree.results.folder import earlier_record
+from hepatree.results.records import analysis_masks, earlier_record
 from hepatree.results.tree import TREE
 from hepatree.structures import LABEL_MAPS, STRUCTURES
 
@@ -54,6 +54,13 @@ def parse_exports(export: str | Iterable[str], has_dicom: bool) -> list[str]:
 
 def analysis_files(exports: Iterable[str]) -> list[str]:
     return [*(name for kind in exports for name in EXPORTERS[kind].files), MEASURES]
+
+
+def outdated_by_new_masks(folder: Path) -> list[str]:
+    """All that an earlier analysis left in a folder, which must go when the folder's masks are replaced."""
+    if not earlier_record(folder / MEASURES):
+        return []
+    return [*analysis_masks(folder), *analysis_files(with_earlier_exports((), folder))]
 
 
 def with_earlier_exports(asked: Iterable[str], folder: Path) -> list[str]:

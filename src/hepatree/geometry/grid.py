@@ -13,6 +13,17 @@ Box = tuple[slice, ...]
 SAME_GRID_VOXELS = 0.1
 """Two grids are the same if no voxel centre moves by more than this share of a voxel."""
 
+MIRRORS = {
+    "left to right": (0,),
+    "front to back": (1,),
+    "head to foot": (2,),
+    "both ways in the axial plane": (0, 1),
+    "left to right and head to foot": (0, 2),
+    "front to back and head to foot": (1, 2),
+    "along all three axes": (0, 1, 2),
+}
+"""The axes of an upright grid that each way of mirroring flips. Wrong headers mostly hold the first ones."""
+
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 

@@ -6,20 +6,15 @@ import numpy as np
 from scipy import ndimage
 
 from hepatree.errors import NoLiverError
-from hepatree.geometry import Grid, Volume, bounding_box, resample, resample_labels, smooth
+from hepatree.geometry import MIRRORS, Grid, Volume, bounding_box, resample, resample_labels, smooth
 
 if TYPE_CHECKING:
     from hepatree.inference.predictor import Predictor
 
 MIN_LIVER_ML = 100.0
 MIN_CERTAINTY, SURE = 0.5, 0.68
-_MIRRORS = {
-    "left to right": (0,),
-    "front to back": (1,),
-    "head to foot": (2,),
-    "both ways in the axial plane": (0, 1),
-}
-_SURER = 0.12
+_LIKELY_MIRRORS = 4  # Each costs a pass of the network, and headers seldom hold the others.
+_SURER = 0.12  # By this much, a mirror image must be more certain than the scan.
 _EDGE_MM = 8.0
 _SMOOTHING_MM = 1.8
 """Where the network is unsure, its answer is chequered. This much blur evens that out."""
@@ -39,7 +34,7 @@ def check_orientation(predictor: Predictor, ct: Volume, probability: Volume) -> 
     if (own := certainty(probability)) >= SURE:
         return
     (image,) = predictor.prepare(ct)
-    for way, axes in _MIRRORS.items():
+    for way, axes in list(MIRRORS.items())[:_LIKELY_MIRRORS]:
         mirrored = predictor([image.with_data(np.flip(image.data, axes).copy(order="F"))]).mask
         if certainty(mirrored) >= max(SURE, own + _SURER):
             raise NoLiverError(

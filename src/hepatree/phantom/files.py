@@ -1,6 +1,7 @@
 """A phantom as a case folder."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,7 +13,10 @@ _VOLUMES = ("ct", "liver", "segments", "vessels", "veins", "tumours")
 FILES = (*(f"{name}.nii.gz" for name in _VOLUMES), "phantom.json")
 
 
-def save_phantom(phantom: Phantom, folder: Path, overwrite: bool = False) -> None:
+def save_phantom(
+    phantom: Phantom, folder: Path, overwrite: bool = False, outdated: Sequence[str] = ()
+) -> None:
+    """`outdated` names the folder's files that describe the masks which are replaced."""
     case, veins = phantom.case, phantom.veins
     volumes = (case.ct, case.liver, case.segments, case.vessels, phantom.vein_labels, phantom.tumours)
     trees = [("portal", veins.portal), *(("hepatic", tree) for tree in veins.hepatic), ("cava", veins.cava)]
@@ -32,7 +36,7 @@ def save_phantom(phantom: Phantom, folder: Path, overwrite: bool = False) -> Non
             if len(tree.parents) > 1
         ],
     }
-    with staged(folder, FILES, overwrite) as stage:
+    with staged(folder, [*(name for name in outdated if name not in FILES), *FILES], overwrite) as stage:
         for name, volume in zip(FILES, volumes, strict=False):
             assert volume is not None
             write_nifti(volume, stage / name)

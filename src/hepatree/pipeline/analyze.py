@@ -21,10 +21,12 @@ from hepatree.io.scan import is_dicom
 from hepatree.io.volumes import Source
 from hepatree.pipeline import quality
 from hepatree.pipeline.analysis import Analysis
+from hepatree.pipeline.checks import checked
 from hepatree.pipeline.series import open_scan
 from hepatree.pipeline.veins import with_veins
 from hepatree.results.analysis import measure
-from hepatree.results.folder import read_case, stored_summary, stored_tree
+from hepatree.results.folder import read_case, stored_tree
+from hepatree.results.records import standing_findings, stored_measures, stored_summary, unchanged_maps
 from hepatree.results.summary import Summary
 from hepatree.results.tree import describe_tree
 
@@ -46,11 +48,11 @@ def analyze(
     tree: str | os.PathLike[str] | None = None,
     margin_mm: float = 10.0,
 ) -> Analysis:
-    """Trace the trees, and measure their territories and the lesions. All masks must lie on one grid.
+    """Trace the trees, and measure their territories and the lesions.
 
     Args:
         folder: Results of `segment`. They stand in for the masks, and the tree, that are not given.
-        liver: Every label in it counts as liver.
+        liver: Like every mask, a file or an image. A file's name may end in `:LABEL`.
         veins: Vessels labelled 1 portal, 2 hepatic and 3 undetermined.
         portal: With or without `hepatic`, in place of `veins`.
         hepatic: With or without `portal`, likewise.
@@ -73,7 +75,13 @@ def analyze(
     masks |= {"segments": segments, "tumours": tumour}
     given = {name: source for name, source in masks.items() if source is not None}
     case = read_case(folder, given, None if ct is None else open_scan(ct, series))
-    return analyze_case(case, margin_mm, summary, tree, folder)
+    unchecked = {each.name for each in case.maps}
+    for record in filter(None, (folder and stored_measures(folder), summary)):
+        # Beside a summary, an analysis may have been of other masks, so it does not speak for the scan.
+        speaks = record is summary or not summary
+        case = case.with_findings(*(f for f in standing_findings(case, record) if speaks or f.label_map))
+        unchecked -= unchanged_maps(case, record) - given.keys()
+    return analyze_case(checked(case, unchecked), margin_mm, summary, tree, folder)
 
 
 def analyze_case(
@@ -86,7 +94,6 @@ def analyze_case(
     """The veins are traced, unless the `tree` or the `folder` holds their tree."""
     if not 0 <= margin_mm < np.inf:
         raise InputError(f"The margin must be 0 mm or more, not {margin_mm}.")
-    quality.check_masks(case)
     case = _with_whole_liver(case)
     liver, depth = case["liver"], depth_in_region(case["liver"])
     contrast = Contrast(case.ct, liver_median_hu(case.ct, liver)) if case.scan else None

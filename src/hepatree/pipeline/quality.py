@@ -1,17 +1,22 @@
 """Checks on a result that the user must hear of."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
+from hepatree.anatomy.bridges import Contrast
+from hepatree.anatomy.centreline import is_attached, trace_veins
 from hepatree.anatomy.phase import Enhancement
+from hepatree.anatomy.plausibility import mirrored
 from hepatree.anatomy.tree import Tree
 from hepatree.case import Case
-from hepatree.errors import InputError, NotALiverScanError
+from hepatree.errors import NotALiverScanError
 from hepatree.findings import Finding
 from hepatree.geometry import Grid, Volume, resample_labels
 from hepatree.inference.liver import SURE, certainty
-from hepatree.structures import STRUCTURES
+from hepatree.structures import HEPATIC, PORTAL, STRUCTURES
 
 _LIVER_HU = (-60, 300)  # From the fattiest liver to the most enhanced.
 _LIVER_ML = (700, 4000)  # An adult's.
@@ -22,20 +27,7 @@ _NO_VESSELS, _FEW_VESSELS = 0.001, 0.01  # Shares of the liver's volume, of whic
 _ATTACHED_PERCENT = 75  # Of a vein's length. Sound trees have 80 or more on their roots.
 _CUT_MM2 = 1000  # A liver that meets the scan's edge over a smaller area merely touches it.
 _RECOGNISED = 0.6  # The liver model's mean probability is above this in true masks.
-_MOST_VESSEL_ML, _MOST_VESSEL_SHARE = 1000, 0.5  # Of the liver. No vessel mask is larger.
-_SEGMENTED_SHARE = 0.8  # Segments of the same scan cover more of the liver, even from another tool.
-
-
-def check_masks(case: Case) -> None:
-    liver, vessels, segments = case["liver"], case.get("vessels") or case["veins"], case.get("segments")
-    if vessels.ml > min(_MOST_VESSEL_ML, _MOST_VESSEL_SHARE * liver.ml):
-        raise InputError(
-            f"The vessels have {vessels.ml:.0f} ml and the liver {liver.ml:.0f} ml. Are the masks mixed up?"
-        )
-    if segments and liver.with_data(liver.data * segments.data).ml < _SEGMENTED_SHARE * liver.ml:
-        raise InputError(
-            "The segments cover under 80% of the liver mask. Give the two of one scan, or leave them out."
-        )
+_MAYBE_BROKEN_PERCENT = 80  # Only below this estimate of the share on the root is a tree traced to find out.
 
 
 def check_contrast_ct(liver_hu: float, seen: Enhancement) -> None:
@@ -58,6 +50,8 @@ def of_liver(case: Case, probability: Volume) -> Iterator[Finding | None]:
     if not cut and not _LIVER_ML[0] <= liver.ml <= _LIVER_ML[1]:
         yield Finding.of("implausible_volume", f"{liver.ml:.0f} ml is unusual for an adult's liver.")
     if case.origin("liver") == "given":
+        if way := mirrored(liver):
+            yield Finding.of("liver_mirrored", f"The given liver has its shape only when mirrored {way}.")
         near = probability.crop(probability.grid.box_covering(liver.grid))
         inside = near.data[resample_labels(liver, near.grid).data != 0]
         if not inside.size or inside.mean() < _RECOGNISED:
@@ -97,6 +91,15 @@ def cut_off(liver: Volume, grid: Grid) -> Finding | None:
             if is_face and voxels * grid.voxel_mm3 / grid.spacing_mm[axis] > _CUT_MM2:
                 return Finding.of("liver_cut_off", "The scan's edge cuts the liver.")
     return None
+
+
+def of_veins(veins: Volume, contrast: Contrast, depth: Volume) -> Iterator[Finding]:
+    """As `of_tree`, but a quick estimate spares most scans the tracing."""
+    estimate = partial(is_attached, veins, contrast=contrast, depth=depth, percent=_MAYBE_BROKEN_PERCENT)
+    with ThreadPoolExecutor() as pool:
+        are_sound = all(pool.map(estimate, (PORTAL, HEPATIC)))
+    if not are_sound:
+        yield from of_tree(trace_veins(veins, contrast, depth))
 
 
 def of_tree(tree: Tree) -> Iterator[Finding]:

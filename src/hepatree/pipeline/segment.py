@@ -19,6 +19,7 @@ from hepatree.inference.prepare import liver_median_hu
 from hepatree.inference.vessels import find_vessels
 from hepatree.io.volumes import Source
 from hepatree.pipeline import quality
+from hepatree.pipeline.checks import check_liver
 from hepatree.pipeline.segmentation import Segmentation
 from hepatree.pipeline.series import open_scan
 from hepatree.pipeline.veins import with_veins
@@ -42,7 +43,7 @@ def segment(
 
     Args:
         source: A NIfTI, NRRD or MHA file, a DICOM file, folder or zip, a nibabel image or a `Volume`.
-        liver: A liver mask on the same grid, used in place of the automatic one.
+        liver: A liver mask, perhaps as `FILE:LABEL`, used in place of the automatic one.
         model: The vessel model: a bundled one by name, or a model file.
         liver_model: The model for the liver and its segments, likewise.
         vein_model: The model that tells portal from hepatic veins, likewise.
@@ -80,6 +81,7 @@ def segment_with(
         # A model that is scored in a region of its own keeps the mask that its paper defines.
         join = models["vessels"].spec.clean_up.region == "near_liver"
         case = with_veins(case, vessels, models, contrast, depth, join)
+        case = case.with_findings(*quality.of_veins(case["veins"], contrast, depth))
     summary = _summary(case, models, contrast.liver_hu, vein_hu, enhancement, seconds)
     return Segmentation(case, summary, uncertainty and uncertainty.uncrop(case.grid))
 
@@ -97,7 +99,9 @@ def _loaded(models: Models, source: Source, liver: Source | None, series: str | 
     def read() -> Case:
         scan = open_scan(source, series, models)
         case = Case(scan.ct.grid, scan)
-        return case if liver is None else with_masks(case, {"liver": liver})
+        if liver is not None:
+            check_liver(case := with_masks(case, {"liver": liver}))
+        return case
 
     with ThreadPoolExecutor(1) as pool:
         reading = pool.submit(read)

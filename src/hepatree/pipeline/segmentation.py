@@ -11,15 +11,16 @@ from PIL import Image
 
 from hepatree.case import Case
 from hepatree.export.preview import draw_preview
-from hepatree.export.registry import analysis_files, parse_exports, with_earlier_exports
+from hepatree.export.registry import analysis_files, outdated_by_new_masks, parse_exports
 from hepatree.geometry import Volume
 from hepatree.io.atomic import staged
 from hepatree.io.scan import Scan
 from hepatree.io.volumes import Source
 from hepatree.pipeline.analysis import Analysis
 from hepatree.pipeline.analyze import analyze_case
-from hepatree.results.analysis import MEASURES
-from hepatree.results.folder import earlier_record, to_json, with_masks, writing
+from hepatree.pipeline.checks import checked
+from hepatree.results.folder import with_masks, writing
+from hepatree.results.records import earlier_record, to_json
 from hepatree.results.summary import SUMMARY, Summary
 
 _MASKS = ("liver", "segments", "vessels", "veins")
@@ -31,9 +32,8 @@ def result_files(folder: Path, exports: list[str], is_ensemble: bool = False) ->
     names = list(FILES[:-1])
     if is_ensemble or (earlier_record(folder / SUMMARY).get("sampling") or {}).get("samples", 1) > 1:
         names.append("uncertainty.nii.gz")
-    if exports or earlier_record(folder / MEASURES):
-        names += analysis_files(with_earlier_exports(exports, folder))
-    return [*names, SUMMARY]
+    names += [*(analysis_files(exports) if exports else ()), *outdated_by_new_masks(folder)]
+    return [*dict.fromkeys(names), SUMMARY]
 
 
 def _on_the_scan(name: str) -> cached_property[Volume]:
@@ -63,7 +63,9 @@ class Segmentation:
 
     def analyze(self, *, tumour: Source | None = None, margin_mm: float = 10.0) -> Analysis:
         """The trees and their territories, and the lesions of a tumour mask on the scan's grid."""
-        case = self.case if tumour is None else with_masks(self.case, {"tumours": tumour})
+        case = (
+            self.case if tumour is None else checked(with_masks(self.case, {"tumours": tumour}), ["tumours"])
+        )
         return analyze_case(case, margin_mm, self.summary)
 
     def preview(self) -> Image.Image:

@@ -45,6 +45,19 @@ class Measures(BaseModel):
     resection: Resection | None = None
     findings: list[Finding]
     exports: list[str] = []
+    mask_files: dict[str, str | None] = {}
+    """The SHA-256 of each mask that was written beside this, and of a vessels.nii.gz that it outdates."""
+    dicom_masks: dict[str, str] = {}
+    """The fingerprint of each label map that the DICOM exports hold."""
+
+    def structures_ml(self) -> dict[str, float]:
+        ml = {"liver": self.liver_ml, "undetermined": self.undetermined_ml}
+        ml |= {
+            "portal": self.portal.ml if self.portal else 0,
+            "hepatic": self.hepatic.ml if self.hepatic else 0,
+        }
+        ml |= {} if self.tumour_ml is None else {"tumours": self.tumour_ml}
+        return ml | {f"segment_{number}": each for number, each in (self.segments_ml or {}).items()}
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,11 @@
 """A folder of results, read and written."""
 
-import json
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from hepatree.anatomy.tree import Tree
 from hepatree.case import Case
@@ -19,7 +16,8 @@ from hepatree.io.masks import common_grid, read_label_map, read_mask
 from hepatree.io.nifti import write_nifti
 from hepatree.io.scan import Scan
 from hepatree.io.volumes import Source
-from hepatree.results.summary import SUMMARY, Summary
+from hepatree.results.analysis import MEASURES
+from hepatree.results.records import earlier_record, file_hash
 from hepatree.results.tree import TREE, Graph, fingerprint
 from hepatree.structures import LABEL_MAPS, STRUCTURES
 
@@ -55,34 +53,25 @@ def with_masks(case: Case, masks: Mapping[str, Source]) -> Case:
 def _masks_in(folder: Path, given: Mapping[str, Source]) -> dict[str, Source]:
     if not folder.is_dir():
         raise InputError(f"{folder} is no folder. Give what segment wrote, or `liver` and `vessels`.")
-    found = {name: find_volume(folder, name) for name in ("liver", "segments")}
+    hashes = earlier_record(folder / MEASURES).get("mask_files", {})
+    # Any other file of a label map's name may be a user's own, unless a record claims it.
+    names = [name for name in LABEL_MAPS if name in ("liver", "segments") or f"{name}.nii.gz" in hashes]
+    found = {name: find_volume(folder, name) for name in names if name != "veins"}
     if not any(form & given.keys() for form in _VESSEL_FORMS):
         veins, vessels = (find_volume(folder, name) for name in ("veins", "vessels"))
-        if (
-            veins
-            and vessels
-            and not np.array_equal((v := read_mask(veins)).data, read_mask(vessels, v.grid).data)
-        ):
-            raise InputError(
-                f"{veins} and {vessels} cover different voxels. Name the one that you corrected, "
-                "with `veins` or `vessels`."
-            )
+        if veins and vessels and hashes.get(vessels.name) != file_hash(vessels):
+            _check_agreement(veins, vessels)
         found |= {"veins": veins} if veins else {"vessels": vessels}
     return {name: path for name, path in found.items() if path}
 
 
-def earlier_record(path: Path) -> dict[str, Any]:
-    """What an earlier result says of itself. It tells our files from a user's own of the same names."""
-    try:
-        record = json.loads(path.read_bytes())
-    except OSError, ValueError:
-        return {}
-    return record if isinstance(record, dict) and "hepatree_version" in record else {}
-
-
-def stored_summary(folder: Path) -> Summary | None:
-    with reading(folder / SUMMARY):
-        return Summary.model_validate(record) if (record := earlier_record(folder / SUMMARY)) else None
+def _check_agreement(veins: Path, vessels: Path) -> None:
+    labelled = read_mask(veins)
+    if not np.array_equal(labelled.data, read_label_map(vessels, "vessels", labelled.grid)[0].data):
+        raise InputError(
+            f"{veins} and {vessels} cover different voxels. Name the one that you corrected, "
+            "with `veins` or `vessels`."
+        )
 
 
 def stored_tree(given: Path | None, folder: Path | None, veins: Volume) -> Tree | None:
@@ -96,10 +85,6 @@ def stored_tree(given: Path | None, folder: Path | None, veins: Volume) -> Tree 
     if given:
         raise InputError(f"{path} was traced from other veins, so its ids do not hold. Export it again.")
     return None
-
-
-def to_json(record: BaseModel) -> bytes:
-    return (record.model_dump_json(indent=2) + "\n").encode()
 
 
 @contextmanager

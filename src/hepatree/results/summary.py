@@ -45,3 +45,7 @@ class Summary(BaseModel):
     device: str
     precision: str
     seconds: dict[str, float]
+
+    def structures_ml(self) -> dict[str, float]:
+        segments = {f"segment_{number}": ml for number, ml in self.segments_ml.items()}
+        return {"liver": self.liver_ml, **(self.veins_ml or {}), **segments}

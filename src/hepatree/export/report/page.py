@@ -33,10 +33,8 @@ def report_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
         "\u2013" if value is None else f"{value:,.{digits}f}"
     )
     operations = OPERATIONS if case.get("segments") else {}
-    findings = [*(analysis.summary.findings if analysis.summary else ()), *analysis.measures.findings]
     page = templates.get_template("report.html").render(
         **vars(analysis),
-        findings=list({finding.code: finding for finding in findings}.values()),
         operations={name: resect(analysis.anatomy, Plan(segments)) for name, segments in operations.items()},
         main_branches=_main_branches(analysis.graph.branches, analysis.measures.liver_ml),
         meshes=[_mesh(structure.key, mask) for structure, mask in case.masks() if structure.has_mesh],
