@@ -1,6 +1,7 @@
-"""Seeded damage to small files. Each must give a result or a message: no traceback, crash or hang."""
+"""Seeded damage to small files. Each must give a result, or a clear message and leave nothing behind."""
 
 import multiprocessing
+import re
 import shutil
 import tempfile
 import traceback
@@ -63,12 +64,23 @@ def _damaged(content: bytes, rng: np.random.Generator) -> bytes:
 
 
 @cache
-def _networks() -> Models:
+def _models() -> Models:
     warnings.simplefilter("ignore")
     return Models()
 
 
+def _listing(folder: Path) -> set[Path]:
+    return set(folder.rglob("*"))
+
+
+def _is_clear(message: str, path: Path) -> bool:
+    """One line that names the file or its series, or says that what could be read shows no liver."""
+    names_it = path.name in message or re.search(r"[Ss]eries \d|No liver found|The list", message)
+    return bool(names_it) and len(message.splitlines()) == 1 and len(message.split()) > 3
+
+
 def _use(path: Path) -> str:
+    before = _listing(path.parent)
     try:
         if path.suffix == ".toml":
             read_recipe(path)
@@ -77,9 +89,12 @@ def _use(path: Path) -> str:
         elif path.suffix == ".safetensors":
             open_model(path).load().eval().probabilities(torch.zeros(1, 1, 8, 8, 8))
         else:
-            segment_with(_networks(), path)
-    except HepatreeError:
-        return "message"
+            segment_with(_models(), path).save(path.with_name("out"))
+            shutil.rmtree(path.with_name("out"))
+    except HepatreeError as error:
+        if _listing(path.parent) != before:
+            return "files left behind"
+        return "message" if _is_clear(str(error), path) else f"an unclear message: {error}"
     except Exception:
         return traceback.format_exc()
     return "result"
@@ -128,4 +143,7 @@ def corrupted_files(data: Path) -> None:
     for outcome, count in Counter(each.strip().splitlines()[-1] for each in found.values()).items():
         row(outcome, str(count))
     print()
-    target("no traceback, crash or hang", set(found.values()) <= {"message", "result"})
+    target(
+        "no traceback, crash, hang, unclear message or stray file",
+        set(found.values()) <= {"message", "result"},
+    )

@@ -74,6 +74,30 @@ def test_only_what_changed_is_done_again_and_no_correction_is_lost(small_scan, t
         hepatree.batch(cohort, out)
 
 
+def test_an_edited_table_is_kept_no_uid_is_stored_and_ignored_columns_are_named(small_scan, tmp_path, cli):
+    uid, out = "1.2.826.0.1.3680043.8.498.77", tmp_path / "out"
+    write_series(small_scan, tmp_path / "scan", uid=uid)
+    (tmp_path / "list.csv").write_text(f"name,scan,series,Tumour\n山田,scan,{uid},x.nii\n", encoding="utf-8")
+    done = cli(
+        "batch",
+        tmp_path / "list.csv",
+        "-o",
+        tmp_path / "結果",
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+    )
+    assert (done.returncode, "ignored: 'Tumour'" in done.stderr) == (0, True)
+    (tmp_path / "結果").rename(out)
+    assert not [path for path in out.rglob("*.*") if uid.encode() in path.read_bytes()]
+
+    edited = (out / "summary.csv").read_bytes().replace(b"done,", b"done,checked")
+    (out / "summary.csv").write_bytes(edited)
+    with pytest.warns(match="ignored"), pytest.raises(OutputError, match="not as batch left it"):
+        hepatree.batch(tmp_path / "list.csv", out)
+    with pytest.warns(match="ignored"), pytest.warns(match="kept as"):
+        assert statuses(tmp_path / "list.csv", out, overwrite=True) == {"山田": "done"}
+    assert (out / "summary-kept-1.csv").read_bytes() == edited
+
+
 @pytest.mark.parametrize("name", ["a.mhd", "a.nhdr"])
 def test_a_change_in_a_headers_own_data_file_counts(small_scan, tmp_path, name):
     (cohort := tmp_path / "cohort").mkdir()

@@ -8,8 +8,9 @@ import pytest
 from hepatree.io.nifti import write_nifti
 
 
-def test_corrupted_files_give_a_result_or_a_message():
+def test_corrupted_files_give_a_result_or_a_clear_message_and_leave_nothing_behind():
     found = corruption.outcomes(range(120))
+    assert list(found.values()).count("message") > 60
     assert {key: outcome for key, outcome in found.items() if outcome not in ("result", "message")} == {}
 
 
@@ -20,6 +21,7 @@ def test_a_full_disk_and_a_kill_leave_no_partial_file_and_a_rerun_completes(smal
     assert done.returncode == 1
     assert "Cannot write" in done.stderr
     assert "Traceback" not in done.stderr
+    assert not list(tmp_path.rglob("*.partial"))
     interruption.check_whole(tmp_path / "out")
     (tmp_path / "out" / "summary.csv").unlink(missing_ok=True)
     assert interruption.kill(command, 0.01, once_writing=True)
@@ -38,3 +40,15 @@ def test_it_needs_no_main_guard_and_runs_in_a_daemon_process(small_scan, tmp_pat
     )
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, timeout=300)
     assert 1000 < float(done.stdout) < 2200
+
+
+def test_a_damaged_scan_is_named_and_costs_no_earlier_result(result, small_scan, tmp_path, cli):
+    result.save(out := tmp_path / "out")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    write_nifti(small_scan, scan := tmp_path / "ct.nii.gz")
+    scan.write_bytes(scan.read_bytes()[:5000])
+    done = cli("segment", scan, "-o", out, "--overwrite")
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, str(scan) in line) == (1, True)
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+    assert set(tmp_path.iterdir()) == {out, scan}

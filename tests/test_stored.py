@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from hepatree.models.file import open_model
+from hepatree.results.records import stored_measures
 from hepatree.results.summary import Summary
 from hepatree.results.tree import Graph
 from hepatree.training.recipe import read_recipe
@@ -47,3 +48,19 @@ def test_a_papers_model_gives_what_it_gave(stored, name):
 def test_a_tree_opens_whole(stored):
     text = (stored / "tree.json").read_text()
     assert Graph.model_validate_json(text).model_dump(mode="json") == json.loads(text)
+
+
+def test_a_stored_tree_gives_its_branches_again(stored):
+    graph = Graph.model_validate_json((stored / "tree.json").read_text())
+    tree = graph.to_tree()
+    assert tree.lengths_mm == pytest.approx([branch.length_mm for branch in graph.branches], abs=0.05)
+    assert tree.generations.tolist() == [-1 if b.generation is None else b.generation for b in graph.branches]
+
+
+def test_an_analysis_opens_whole_and_its_findings_gain_a_severity(stored):
+    record = json.loads((stored / "analysis.json").read_text())
+    opened = stored_measures(stored).model_dump(mode="json")
+    assert opened["findings"][0]["severity"] == "serious"
+    for old, new in zip(record.pop("findings"), opened["findings"], strict=True):
+        assert old.items() <= new.items()
+    assert record.items() <= opened.items()
