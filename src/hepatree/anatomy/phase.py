@@ -1,6 +1,6 @@
 """The contrast phase, from how bright the aorta, the liver and its veins are."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -13,11 +13,31 @@ Phase = Literal["unenhanced", "arterial", "venous"]
 _PIXEL_MM, _SLICE_MM, _SLICES = 2.0, 4.0, 12
 _BLOOD_HU, _PLAIN_LIVER_HU = 75, 90
 """Without contrast agent, blood and the liver's brightest parts are darker than these."""
-_ARTERIAL_HU = 70
-"""In the arterial phase the aorta outshines the liver's veins by more than this."""
-_SEARCH_FROM, _SEARCH = np.array([15, -12]), (56, 56)
+_PLAIN_BLOOD_HU = 40
+_ARTERIAL_HU, _ARTERIAL_RATIO = 70, 4.5
+"""In the arterial phase the aorta outshines the liver's veins by more than this, and has gained this many
+times as much as the parenchyma. Early portal-venous scans reach a ratio of 3.9."""
+_DEPOSIT_HU, _DEPOSIT_HALO_MM = 200, 6
+"""Embolic oil, calcium and clips are denser than this, and brighten what lies this near."""
+_FEATURELESS_HU, _MARROW_HU = 30, 150
+"""A dark liver whose brightest parts stand out by less than the first shows no veins. An "aorta" under the
+second, beside such a liver, is a vertebra or the stomach: a bolus that has yet to reach it is brighter."""
+_SEARCH_FROM, _SEARCH = np.array([15, -12]), (56, 68)
 """Where the aorta is sought, in pixels from the liver's middle."""
+_WANDER_MM = 10
+"""How far a winding aorta strays from its mean place over the liver's height."""
+_BACKWARD_HU_PER_MM = 0.3
+"""What resembles the aorta, the spine and the spleen, lies farther back."""
+_AHEAD_MM, _ASIDE_MM, _BONE_HU = 40, 12, 170
+"""A place is in the spine's arch if this much in front of it, straight on or so far aside, is this dense."""
+_DISTINCT_HU = 65
+"""An aorta full of contrast agent stands out by over 80 HU, and bone that is mistaken for it by under 60."""
 _STANDS_OUT_HU, _MOST_DROP_HU = 15, 90
+
+
+class _Aorta(NamedTuple):
+    hu: float
+    is_distinct: bool
 
 
 class Enhancement(BaseModel):
@@ -45,23 +65,37 @@ def measure_enhancement(ct: Volume, liver: Volume) -> Enhancement:
     inner = ndimage.minimum_filter(organ, (1, 5, 5))
     inner = inner if inner.any() else organ if organ.any() else ~np.isnan(hu)
     liver_hu, veins_hu = np.percentile(hu[inner], [50, 99])
-    aorta_hu = _aorta_hu(hu, organ)
+    aorta = _aorta(hu, organ)
 
-    phase: Phase = "venous"
-    if veins_hu < _PLAIN_LIVER_HU and (aorta_hu or veins_hu) < _BLOOD_HU:
-        phase = "unenhanced"
-    elif aorta_hu and aorta_hu > veins_hu + _ARTERIAL_HU:
-        phase = "arterial"
     places = np.vstack(
         [p.index_to_world(np.argwhere(mask[..., None])[::3]) for p, mask in zip(planes, inner, strict=True)]
     )
     return Enhancement(
-        phase=phase,
+        phase=_phase(liver_hu, _undeposited_hu(hu, inner), aorta),
         liver_hu=round(liver_hu),
         veins_hu=round(veins_hu),
-        aorta_hu=aorta_hu and round(aorta_hu),
+        aorta_hu=round(aorta.hu) if aorta else None,
         noise_hu=round(_noise_hu(ct, places), 1),
     )
+
+
+def _phase(liver_hu: float, undeposited_hu: float, aorta: _Aorta | None) -> Phase:
+    if aorta is None:
+        return "unenhanced" if undeposited_hu < _BLOOD_HU else "venous"
+    is_dark = liver_hu < _BLOOD_HU or undeposited_hu < _PLAIN_LIVER_HU
+    is_featureless = undeposited_hu < min(_BLOOD_HU, liver_hu + _FEATURELESS_HU)
+    has_bolus = aorta.is_distinct and aorta.hu >= _MARROW_HU
+    if (is_dark and aorta.hu < _BLOOD_HU) or (is_featureless and not has_bolus):
+        return "unenhanced"
+    has_gained = aorta.hu - _PLAIN_BLOOD_HU > _ARTERIAL_RATIO * (liver_hu - _PLAIN_BLOOD_HU)
+    return "arterial" if has_bolus and has_gained and aorta.hu > undeposited_hu + _ARTERIAL_HU else "venous"
+
+
+def _undeposited_hu(hu: np.ndarray, liver: np.ndarray) -> float:
+    """The brightest 1% of the liver, away from embolic oil and calcium."""
+    width = 2 * round(_DEPOSIT_HALO_MM / _PIXEL_MM) + 1
+    clear = liver & ~ndimage.maximum_filter(hu > _DEPOSIT_HU, (1, width, width))
+    return float(np.percentile(hu[clear if clear.any() else liver], 99))
 
 
 def _noise_hu(ct: Volume, places_mm: np.ndarray) -> float:
@@ -70,7 +104,7 @@ def _noise_hu(ct: Volume, places_mm: np.ndarray) -> float:
     return float(np.median(np.abs(here.astype(float) - nearby)) / 0.954)
 
 
-def _aorta_hu(hu: np.ndarray, liver: np.ndarray) -> float | None:
+def _aorta(hu: np.ndarray, liver: np.ndarray) -> _Aorta | None:
     """An even disc behind the liver, slice after slice. It is darker all round, and lacks a bone's rim."""
     if not liver.any():
         return None
@@ -88,10 +122,18 @@ def _aorta_hu(hu: np.ndarray, liver: np.ndarray) -> float | None:
     drop = (level - np.sort(wall.min(axis=0), axis=0)[8]).clip(max=_MOST_DROP_HU)
     rim = (np.sort(wall.max(axis=0), axis=0)[7] - level).clip(0)
     likeness = drop - rim - 3 * lumen.std(axis=(0, 1)) * 100 / level.clip(100)
-    lasting = np.median(ndimage.maximum_filter(likeness, (1, 5, 5)), axis=0)
+    ahead = round(_AHEAD_MM / _PIXEL_MM)
+    in_front = ndimage.uniform_filter1d(hu, ahead, axis=2, origin=(ahead - 1) // 2, mode="constant")
+    in_front = ndimage.maximum_filter1d(in_front, 2 * round(_ASIDE_MM / _PIXEL_MM) + 1, axis=1)
+    likeness -= 2 * (in_front - _BONE_HU).clip(0)
+    reach = round(_WANDER_MM / _PIXEL_MM)
+    lasting = np.median(ndimage.maximum_filter(likeness, 2 * reach + 1, axes=(1, 2)), axis=0)
     if lasting.max() < _STANDS_OUT_HU:
         return None
-    lasting -= 0.8 * np.arange(depth)  # What resembles it, the spine and the spleen, lies farther back.
-    near = tuple(slice(max(at - 2, 0), at + 3) for at in np.unravel_index(lasting.argmax(), lasting.shape))
+    lasting -= _BACKWARD_HU_PER_MM * _PIXEL_MM * np.arange(depth)
+    centre = np.unravel_index(lasting.argmax(), lasting.shape)
+    near = tuple(slice(max(at - reach, 0), at + reach + 1) for at in centre)
     best = likeness[:, *near].reshape(len(hu), -1).argmax(axis=1)
-    return float(np.median(level[:, *near].reshape(len(hu), -1)[np.arange(len(hu)), best]))
+    found = np.stack([level, likeness])[:, :, *near].reshape(2, len(hu), -1)[:, np.arange(len(hu)), best]
+    aorta_hu, stands_out_hu = np.median(found, axis=1)
+    return _Aorta(float(aorta_hu), stands_out_hu >= _DISTINCT_HU)
