@@ -1,3 +1,6 @@
+import gzip
+import tracemalloc
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -66,6 +69,75 @@ def test_a_nrrd_without_a_space_or_of_a_huge_size_is_refused(tmp_path):
         read_scan(nrrd(tmp_path / "ct.nrrd", "spacings: 3 4 2.5"))
     with pytest.raises(InputError, match="the limit is"):
         read_scan(nrrd(tmp_path / "ct.nrrd", "spacings: 3 4 2.5", sizes="30000 30000 30000"))
+
+
+def metaimage(path, geometry, sizes="23 19 10"):
+    header = f"NDims = 3\nDimSize = {sizes}\nElementType = MET_SHORT\nBinaryData = True\n{geometry}\n"
+    path.write_bytes(f"{header}ElementDataFile = LOCAL\n".encode() + CT.data.T.tobytes())
+    return path
+
+
+def in_units(folder, unit, mm):
+    """CT as a NRRD and as a MetaImage."""
+    (x, y, z), origin = CT.grid.spacing_mm / mm, [str(at / mm) for at in CT.grid.affine[:3, 3]]
+    space = f"space: LPS\nspace directions: ({x},0,0) (0,{y},0) (0,0,{z})\nspace origin: ({','.join(origin)})"
+    meta = f"TransformMatrix = 1 0 0 0 1 0 0 0 1\nElementSpacing = {x} {y} {z}\nOffset = {' '.join(origin)}"
+    return (
+        nrrd(folder / "ct.nrrd", f'{space}\nspace units: "{unit}" "{unit}" "{unit}"'),
+        metaimage(folder / "ct.mha", f"{meta}\nDistanceUnits = {unit}"),
+    )
+
+
+@pytest.mark.parametrize(("unit", "mm"), [("mm", 1), ("cm", 10), ("m", 1000), ("um", 1e-3), ("Meters", 1000)])
+def test_units_become_millimetres(tmp_path, unit, mm):
+    for path in in_units(tmp_path, unit, mm):
+        assert read_scan(path).ct.grid.same_as(CT.grid)
+
+
+def test_an_unknown_unit_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"unknown unit.*pixel"):
+        read_scan(in_units(tmp_path, "pixel", 1)[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "geometry", "message"),
+    [
+        ("ct.nrrd", "space: scanner-xyz\nspace directions: (3,0,0) (0,4,0) (0,0,2.5)", "left and right"),
+        ("ct.nrrd", "space dimension: 3\nspace directions: (3,0,0) (0,4,0) (0,0,2.5)", "left and right"),
+        ("ct.mha", "ElementSpacing = 3 4 2.5", "left and right"),
+        ("ct.mha", "ElementSpacing = 3 4 2.5\nAnatomicalOrientation = LPI", "left and right"),
+        ("ct.mha", "TransformMatrix = 1 0 0 0 1 0 0 0 1", "no spacing"),
+    ],
+)
+def test_geometry_that_a_header_lacks_is_not_guessed(tmp_path, name, geometry, message):
+    with pytest.raises(InputError, match=message):
+        read_scan((nrrd if name == "ct.nrrd" else metaimage)(tmp_path / name, geometry))
+
+
+@pytest.mark.parametrize("name", ["ct.nii", "ct.nii.gz"])
+def test_a_size_that_the_file_does_not_hold_takes_no_memory(tmp_path, name):
+    header = image_of().header
+    header.set_data_shape((1024, 1024, 1400))
+    header["vox_offset"] = 352
+    content = header.binaryblock + bytes(4) + CT.data.tobytes()
+    (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="cut short"):
+            read_scan(tmp_path / name)
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["ct.nrrd", "ct.nhdr", "ct.mha", "ct.mhd"])
+@pytest.mark.parametrize("compressed", [False, True])
+def test_itk_is_never_asked_for_voxels_that_are_not_there(tmp_path, monkeypatch, name, compressed):
+    sitk.WriteImage(sitk.GetImageFromArray(CT.data.T), path := tmp_path / name, compressed)
+    path.write_bytes(path.read_bytes().replace(b"23 19 10", b"1024 1024 1400"))
+    monkeypatch.delattr(sitk.ImageFileReader, "Execute")
+    with pytest.raises(InputError, match="cut short"):
+        read_scan(path)
 
 
 @pytest.mark.parametrize("name", ["ct.nrrd", "ct.mha"])

@@ -1,6 +1,7 @@
 """Choosing a series, and judging a scan."""
 
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -10,9 +11,10 @@ from pydicom.fileset import FileSet
 from pydicom.uid import generate_uid
 
 import hepatree
-from hepatree.anatomy.phase import Enhancement
+from hepatree.anatomy.phase import Enhancement, measure_enhancement
 from hepatree.errors import InputError, NotALiverScanError
 from hepatree.geometry import Grid, Volume, resample
+from hepatree.io.scan import read_scan
 from hepatree.pipeline.choice import Candidate, choose
 from hepatree.pipeline.series import open_scan
 
@@ -98,6 +100,87 @@ def test_a_tie_two_patients_and_a_damaged_series_are_never_settled_silently(phas
     write_series(phases["delayed"], tmp_path / "b", tagged(PatientID="OTHER"), number=2)
     with pytest.raises(InputError, match="several patients"):
         open_scan(tmp_path)
+
+
+def described(description):
+    return tagged(SeriesDescription=description)
+
+
+def test_brighter_series_that_are_not_conventional_are_passed_over(phases, tmp_path):
+    names = {2: "Abdomen", 3: "Portal MIP", 4: "Portal Iodine(Water)", 5: "Portal 50keV"}
+    for number, name in names.items():
+        ct = phases["delayed" if number == 2 else "portal"]
+        paths = write_series(ct, tmp_path / str(number), described(name), number=number)
+        if number in (3, 4):
+            paths[20].unlink()
+    scan = open_scan(tmp_path)
+    assert (scan.series.id, scan.findings) == ("2", ())
+    assert scan.reason == "Of 4 series, it holds CT slices and is conventional."
+
+
+def test_a_monoenergetic_series_runs_where_no_conventional_one_will_do(phases, tmp_path):
+    write_series(phases["plain"], tmp_path / "2", number=2)
+    write_series(phases["portal"], tmp_path / "3", described("MonoE 40keV"), number=3)
+    write_series(phases["delayed"], tmp_path / "4", described("MonoE 70keV"), number=4)
+    scan = pickle.loads(pickle.dumps(open_scan(tmp_path)))
+    assert (scan.series.id, [finding.code for finding in scan.findings]) == ("4", ["monoenergetic"])
+
+
+def test_a_lone_map_is_refused_unless_it_is_asked_for(tmp_path):
+    write_series(small_ct(), tmp_path, described("Iodine map"))
+    with pytest.raises(InputError, match=r"material map.*`series`"):
+        open_scan(tmp_path)
+    finding = open_scan(tmp_path, "1").findings[0]
+    assert (finding.code, finding.severity) == ("not_conventional", "serious")
+
+
+def test_damage_blocks_only_in_a_series_that_may_be_the_scan(phases, tmp_path):
+    write_series(phases["delayed"], tmp_path / "1", number=1)
+    write_series(small_ct(shape=(90, 70, 30)), tmp_path / "2", number=2)[9].unlink()
+    cut = write_series(phases["plain"], tmp_path / "3", number=3)[30]
+    cut.write_bytes(cut.read_bytes()[:-100])
+    write_series(phases["portal"].crop(np.s_[:, :, ::12]), tmp_path / "key images", number=4)[1].unlink()
+    assert open_scan(tmp_path).series.id == "1"
+    write_series(phases["portal"], tmp_path / "5", number=5)[30].unlink()
+    with pytest.raises(InputError, match="slice is missing in series 5"):
+        open_scan(tmp_path)
+
+
+@pytest.mark.parametrize(("deposit_hu", "share"), [(900, 1), (160, 1), (400, 0.03)])
+def test_oil_or_calcium_is_not_contrast_agent(phases, phantom, deposit_hu, share):
+    liver, grid = phantom.case.liver, phases["plain"].grid
+    centre = liver.grid.index_to_world(np.argwhere(liver.data).mean(axis=0))
+    deposit = np.linalg.norm(world_points(grid) - centre, axis=-1) < 25 / share ** (1 / 3)
+    deposit &= (np.random.default_rng(0).random(grid.shape) < share) & (resample(liver, grid).data > 0.5)
+    found = {
+        name: measure_enhancement(ct.with_data(np.where(deposit, deposit_hu, ct.data)), liver).phase
+        for name, ct in phases.items()
+    }
+    assert (found["plain"], found["portal"], found["delayed"]) == ("unenhanced", "venous", "venous")
+    assert found["arterial"] == "arterial"
+
+
+def test_a_bright_aorta_beside_filled_veins_is_not_the_arterial_phase(phases, phantom):
+    early = faded(phases["portal"], 0.7)
+    early.data[phases["arterial"].data == 330] = 240
+    seen = measure_enhancement(early, phantom.case.liver)
+    assert (seen.phase, seen.aorta_hu) == ("venous", 240)
+    assert seen.aorta_hu > seen.veins_hu + 70
+
+
+@pytest.mark.realdata
+def test_the_phases_of_real_scans(real_data):
+    expected = {f"tumour/HCC_005-{phase}": phase for phase in ("arterial", "unenhanced")}
+    expected |= dict.fromkeys(
+        ["tumour/HCC_005", "coarse/btcv-07", "coarse/btcv-26", "coarse/btcv-37"], "venous"
+    )
+    for name, phase in expected.items():
+        assert hepatree.inspect(real_data / name / "ct.nii.gz").chosen.enhancement.phase == phase, name
+
+
+def test_a_volume_of_thick_slices_says_so():
+    thin, thick = (read_scan(small_ct(np.diag([3, 3, mm, 1]))).findings for mm in (3.5, 5))
+    assert (thin, [finding.code for finding in thick]) == ((), ["thick_slices"])
 
 
 def candidate(name, description="", step_mm=2.0, noise_hu=12, liver_ml=1500):

@@ -21,6 +21,7 @@ def inspect(
     rows = []
     for each in found.candidates:
         name = f"{'*' if each is found.chosen else ' '} {each.id or scan.name} {each.description}"
+        name += "" if each.kind == "conventional" else f" ({each.kind})"
         seen = each.enhancement
         figures = (seen.liver_hu, seen.veins_hu, seen.aorta_hu, seen.noise_hu) if seen else (None,) * 4
         sizes = ("x".join(f"{n:.4g}" for n in values) for values in (each.shape, each.spacing_mm))

@@ -9,7 +9,7 @@ from pydicom.uid import CTImageStorage, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
 from hepatree.errors import InputError
-from hepatree.geometry import Volume
+from hepatree.geometry import Volume, resample_labels
 from hepatree.io.dicom_headers import Slice
 from hepatree.io.dicom_series import Series
 from hepatree.io.dicom_stack import stack
@@ -19,6 +19,8 @@ _AS_GIVEN = (
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
 """highdicom would refuse, or print, what anonymisers leave in these. So they go in only at the end."""
+_CHARACTER_SET = "SpecificCharacterSet"
+"""It too goes in at the end, since highdicom refuses the sets with code extensions."""
 
 
 class Planes(NamedTuple):
@@ -42,14 +44,15 @@ class SourceSlices:
         self.headers = [completed[image.member.name] for image in series.slices]
 
     def planes(self, mask: Volume) -> Planes:
-        """The mask must not be empty."""
-        tight = mask.trim().reorder_like(self.grid)
-        columns, rows, span = self.grid.box_covering(tight.grid)
+        """The mask must not be empty. It is shifted back to the slices if their gantry was tilted."""
+        tight = mask.trim()
+        box = columns, rows, span = self.grid.box_covering(tight.grid)
+        tight = resample_labels(tight.with_data((tight.data != 0).view(np.uint8)).pad(1), self.grid.crop(box))
         reached = np.flatnonzero((self._planes >= span.start) & (self._planes < span.stop))
         return Planes(reached, tight.data.T[self._planes[reached] - span.start] != 0, (rows, columns))
 
     def to_bytes(self, dataset: Dataset) -> bytes:
-        for tag in _AS_GIVEN:
+        for tag in (*_AS_GIVEN, _CHARACTER_SET):
             if tag in (header := self.slices[0].header):
                 dataset[tag] = header[tag]
         dataset.save_as(content := BytesIO(), enforce_file_format=True)
@@ -62,6 +65,7 @@ def _common(series: Series) -> dict[str, object]:
     common: dict[str, object] = dict.fromkeys(_AS_GIVEN, "") | {"Modality": "CT"}
     for tag in ("StudyInstanceUID", "FrameOfReferenceUID"):
         common[tag] = series.text(tag) or generate_uid(entropy_srcs=[tag, series.text("SeriesInstanceUID")])
+    common["SeriesInstanceUID"] = series.text("SeriesInstanceUID")
     common["PositionReferenceIndicator"] = series.text("PositionReferenceIndicator")
     if first.frame is None:
         common["ImageOrientationPatient"], common["PixelSpacing"] = map(
@@ -80,6 +84,9 @@ def _completed(image: Slice, common: dict[str, object]) -> Dataset:
         )
     whole = Dataset(dict(header.items()))
     whole.file_meta = header.file_meta
+    is_implicit, is_little_endian = header.original_encoding
+    whole.set_original_encoding(is_implicit, is_little_endian, header.original_character_set)
+    whole.pop(_CHARACTER_SET, None)
     own = {"SOPClassUID": header.get("SOPClassUID") or CTImageStorage}
     own |= {"ImagePositionPatient": _decimals(image.position_mm)} if image.frame is None else {}
     for tag, value in (common | own).items():

@@ -1,8 +1,9 @@
 """The files of a folder or zip, behind one face. Nothing is unpacked to disk."""
 
+import re
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from io import BytesIO
 from itertools import islice
@@ -11,6 +12,16 @@ from typing import IO, NamedTuple
 
 from hepatree.errors import InputError, reading
 from hepatree.io.limits import MAX_FILES, MAX_UNPACKED_BYTES
+
+_ARCHIVE = re.compile(r"\.(zipx?|7z|rar|iso|tgz|tbz2?|txz|tar(\.\w+)?)$", re.IGNORECASE)
+_METHODS = (
+    zipfile.ZIP_STORED,
+    zipfile.ZIP_DEFLATED,
+    zipfile.ZIP_BZIP2,
+    zipfile.ZIP_LZMA,
+    zipfile.ZIP_ZSTANDARD,
+)
+_DEFLATE64, _ENCRYPTED = 9, 0x1
 
 
 class Member(NamedTuple):
@@ -37,6 +48,25 @@ def members(path: Path) -> Iterator[list[Member]]:
             yield _entries(archive, _on_disk(path))
     else:
         yield [_on_disk(path)]
+
+
+@contextmanager
+def study_members(path: Path) -> Iterator[tuple[list[Member], InputError | None]]:
+    """As `members`, with the files of each zip in a folder, and why the first that failed would not open."""
+    with ExitStack() as stack:
+        files, failure = stack.enter_context(members(path)), None
+        for file in [file for file in files if path.is_dir() and file.name.lower().endswith(".zip")]:
+            try:
+                files += stack.enter_context(members(Path(file.name)))
+                files.remove(file)
+            except InputError as error:
+                failure = failure or error
+            _check_count(path, len(files))
+        yield files, failure
+
+
+def is_archive(name: str) -> bool:
+    return bool(_ARCHIVE.search(name))
 
 
 def files_under(folder: Path) -> list[Path]:
@@ -75,6 +105,16 @@ def _entries(archive: zipfile.ZipFile, outer: Member) -> list[Member]:
         raise InputError(
             f"{outer.name} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Zip one series alone."
         )
+    for entry in entries:
+        if entry.flag_bits & _ENCRYPTED:
+            raise InputError(f"{outer.name} needs a password. Please unpack it, and give the folder.")
+        if (method := entry.compress_type) not in _METHODS:
+            name = (
+                "Deflate64, as Windows does for large files" if method == _DEFLATE64 else f"method {method}"
+            )
+            raise InputError(
+                f"{outer.name} is compressed with {name}. Please unpack it, and give the folder."
+            )
     return [
         Member(
             f"{entry.filename} in {outer.name}",

@@ -1,19 +1,16 @@
 """A DICOM series as a volume of Hounsfield units."""
 
-from collections.abc import Iterator, Sequence
-from io import BytesIO
+from contextlib import suppress
 
 import numpy as np
-import pydicom
-from pydicom.pixels import pixel_array
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian, JPEGLSTransferSyntaxes
 
-from hepatree.errors import InputError, reading
+from hepatree.errors import InputError
 from hepatree.geometry import Volume
-from hepatree.io.archive import Member
-from hepatree.io.dicom_headers import Slice
+from hepatree.io.dicom_pixels import read_dataset, read_hu
 from hepatree.io.dicom_series import Series
-from hepatree.io.dicom_stack import stack
+from hepatree.io.dicom_stack import orthogonal, slice_grid, stack
+
+__all__ = ["read_dataset", "read_remains", "read_series", "untilted"]
 
 
 def read_series(series: Series, about_mm: float = 0) -> Volume:
@@ -26,7 +23,7 @@ def read_series(series: Series, about_mm: float = 0) -> Volume:
     needed = np.union1d(below, above)
 
     data = np.empty((len(needed), *grid.shape[1::-1]), np.int16)
-    for i, hu in enumerate(_read_hu([series.slices[k] for k in needed])):
+    for i, hu in enumerate(read_hu([series.slices[k] for k in needed])):
         if data.dtype == np.int16 and not np.array_equal(hu.astype(np.int16), hu):
             data = data.astype(np.float32)
         data[i] = hu
@@ -40,33 +37,32 @@ def read_series(series: Series, about_mm: float = 0) -> Volume:
     return Volume(data.T, grid.crop((slice(None), slice(None), slice(None, None, every))))
 
 
-def read_dataset(member: Member) -> pydicom.Dataset:
-    """With its pixels, ready to decode."""
-    with reading(member.name), member.open() as file:
-        dataset = pydicom.dcmread(BytesIO(file.read()), force=True)
-        if "TransferSyntaxUID" not in dataset.file_meta:
-            is_implicit = dataset.original_encoding[0]
-            dataset.file_meta.TransferSyntaxUID = (
-                ImplicitVRLittleEndian if is_implicit else ExplicitVRLittleEndian
-            )
-        if "ModalityLUTSequence" in dataset or dataset.get("SamplesPerPixel", 1) != 1:
-            raise InputError(f"{member.name} holds colours or a look-up table, not rescaled CT values.")
-        return dataset
+def read_remains(series: Series, step_mm: float) -> Volume:
+    """A rough volume from what is whole in a damaged series: the nearest readable slice every `step_mm`."""
+    middle = series.slices[len(series.slices) // 2]
+    alike = Series(series.id, [image for image in series.slices if image.shares_plane(middle)])
+    heights = alike.heights_mm
+    grid = slice_grid(alike, int(np.ptp(heights) / step_mm) + 1, middle.normal * step_mm)
+    wanted = heights[0] + step_mm * np.arange(grid.shape[2])
+    planes = {}
+    for k in np.unique(np.abs(heights - wanted[:, None]).argmin(axis=1)):
+        with suppress(InputError):
+            (planes[heights[k]],) = read_hu([alike.slices[k]])
+    if not planes:
+        raise InputError(f"No slice of series {series.id} can be read. Export it again.")
+    nearest = np.abs(np.array(list(planes)) - wanted[:, None]).argmin(axis=1)
+    return Volume(np.stack(list(planes.values()))[nearest].T, grid)
 
 
-def _read_hu(slices: Sequence[Slice]) -> Iterator[np.ndarray]:
-    member = None
-    for image in slices:
-        if image.member is not member:
-            member, dataset = image.member, read_dataset(image.member)
-        with reading(image.name):
-            # GDCM ends the process on some damaged JPEG-LS.
-            plugin = "pyjpegls" if dataset.file_meta.TransferSyntaxUID in JPEGLSTransferSyntaxes else ""
-            hu = (
-                pixel_array(dataset, index=image.frame, decoding_plugin=plugin)
-                .reshape(image.size)
-                .astype(np.float32)
-            )
-            hu *= image.rescale[0]
-            hu += image.rescale[1]
-        yield hu
+def untilted(ct: Volume, fill_hu: float) -> Volume:
+    """On an orthogonal grid. Each slice stays in its own plane, and is only shifted within it."""
+    from scipy import ndimage
+
+    if (grid := orthogonal(ct.grid)) is ct.grid:
+        return ct
+    to_source = grid.index_map_to(ct.grid)
+    data = np.empty(grid.shape[::-1], ct.data.dtype.newbyteorder("="))
+    for k, (plane, source) in enumerate(zip(data, ct.data.T, strict=True)):
+        offset = (to_source @ [0, 0, k, 1])[1::-1].round(3)
+        ndimage.affine_transform(source, np.eye(2), offset, output=plane, order=1, cval=fill_hu)
+    return Volume(data.T, grid)

@@ -1,6 +1,6 @@
 """What each DICOM file's header says of the CT slices in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +10,11 @@ from pydicom.uid import CTImageStorage, EnhancedCTImageStorage
 
 from hepatree.errors import InputError, reading
 from hepatree.io.archive import Member
+from hepatree.io.dicom_kinds import SCAN_KINDS, Kind, kev_named, kind_named
 from hepatree.io.limits import check_shape
 
+SAME_PLANE = 1e-3
+"""Direction cosines, and pixel sizes in mm, that differ by less than this are equal."""
 _PREAMBLE = 128
 # Without a preamble, a file starts with a tag of group 2 or 8, in little endian.
 _BARE_STARTS = (b"\x02\x00", b"\x08\x00")
@@ -22,6 +25,10 @@ _GROUPS = {
     "PixelSpacing": "PixelMeasuresSequence",
     "RescaleSlope": "PixelValueTransformationSequence",
     "RescaleIntercept": "PixelValueTransformationSequence",
+    "RescaleType": "PixelValueTransformationSequence",
+    "FrameType": "CTImageFrameTypeSequence",
+    "MonoenergeticEnergyEquivalent": "MultienergyCTCharacteristicsSequence",
+    "DecompositionMethod": "MultienergyCTProcessingSequence",
     "FrameAcquisitionNumber": "FrameContentSequence",
     "TemporalPositionIndex": "FrameContentSequence",
 }
@@ -44,6 +51,9 @@ class Slice(NamedTuple):
     """Rows, then columns."""
     rescale: tuple[float, float]
     """Slope and intercept."""
+    kind: Kind = "conventional"
+    kev: float | None = None
+    """The energy of a monoenergetic image, if it is stated."""
 
     @property
     def name(self) -> str:
@@ -52,6 +62,19 @@ class Slice(NamedTuple):
     @property
     def normal(self) -> np.ndarray:
         return np.cross(self.orientation[:3], self.orientation[3:])
+
+    @property
+    def plane(self) -> tuple[float, ...]:
+        """What the slices of one stack have in common."""
+        return (*self.orientation, *self.pixel_mm, *self.size)
+
+    def shares_plane(self, other: Slice) -> bool:
+        return bool(np.abs(np.subtract(self.plane, other.plane)).max() <= SAME_PLANE)
+
+
+def heights_mm(slices: Sequence[Slice]) -> np.ndarray:
+    """Along the normal of the first."""
+    return np.array([image.position_mm for image in slices]) @ slices[0].normal
 
 
 def read_slices(member: Member) -> list[Slice] | str:
@@ -62,23 +85,50 @@ def read_slices(member: Member) -> list[Slice] | str:
             return "files that are not DICOM"
         file.seek(0)
         header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-        if "Rows" not in header:
-            kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
-            if kind in (CTImageStorage, EnhancedCTImageStorage) or not len(header):
-                raise InputError(f"{member.name} is a DICOM file that is cut short. Copy or export it again.")
-            return "files that are not images"
+        header.buffer = None  # It would hold on to an open zip, which cannot be pickled.
         if (modality := header.get("Modality") or "CT") != "CT":
-            return f"{modality} images"
+            return f"{modality} images" if "Rows" in header else "files that are not images"
         if "LOCALIZER" in (header.get("ImageType") or ()):
             return "scout images"
-        count = int(header.get("NumberOfFrames") or 1)
-        check_shape((header.Columns, header.Rows, count), member.name)
-        frames = header.get("PerFrameFunctionalGroupsSequence")
-        if count > 1 and len(frames or ()) != count:
-            return "multi-frame images that do not state each frame's position"
-        if not all(_value(header, 0 if frames else None, tag) for tag in _GEOMETRY):
-            return "images that state no position, orientation or pixel size"
-        return [_describe(member, header, frame) for frame in (range(count) if frames else [None])]
+        if (header.get("SamplesPerPixel") or 1) != 1 or "COLOR" in str(
+            header.get("PhotometricInterpretation")
+        ):
+            return "colour images"
+        if "ModalityLUTSequence" in header:
+            return "images with a look-up table in place of rescaled CT values"
+        try:
+            return _slices(member, header)
+        except InputError:
+            # The damage would be reported for no gain, since these are never taken for the scan.
+            if (kind := _kind(header, None)[0]) in SCAN_KINDS:
+                raise
+            return f"damaged {kind} images"
+
+
+def _slices(member: Member, header: Dataset) -> list[Slice] | str:
+    if "Rows" not in header:
+        sop_class = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+        if sop_class in (CTImageStorage, EnhancedCTImageStorage) or not len(header):
+            raise InputError(f"{member.name} is a DICOM file that is cut short. Copy or export it again.")
+        return "files that are not images"
+    count = int(header.get("NumberOfFrames") or 1)
+    frames = header.get("PerFrameFunctionalGroupsSequence")
+    if count > 1 and len(frames or ()) != count:
+        return "multi-frame images that do not state each frame's position"
+    if not all(_value(header, 0 if frames else None, tag) for tag in _GEOMETRY):
+        return "images that state no position, orientation or pixel size"
+    check_shape((header.Columns, header.Rows, count), member.name)
+    return [_describe(member, header, frame) for frame in (range(count) if frames else [None])]
+
+
+def _kind(header: Dataset, frame: int | None) -> tuple[Kind, float | None]:
+    description = str(header.get("SeriesDescription") or "")
+    types = _value(header, frame, "FrameType") or header.get("ImageType") or ""
+    kind = kind_named(description, str(types), str(_value(header, frame, "RescaleType") or ""))
+    kev = _value(header, frame, "MonoenergeticEnergyEquivalent")
+    if kind == "conventional" and (kev or _value(header, frame, "DecompositionMethod")):
+        kind = "monoenergetic" if kev else "material map"
+    return kind, (float(kev) if kev else kev_named(description)) if kind == "monoenergetic" else None
 
 
 def _holders(header: Dataset, frame: int | None, tag: str) -> Iterator[Dataset]:
@@ -86,6 +136,8 @@ def _holders(header: Dataset, frame: int | None, tag: str) -> Iterator[Dataset]:
         shared = header.get("SharedFunctionalGroupsSequence") or ()
         for groups in (header.PerFrameFunctionalGroupsSequence[frame], *shared):
             yield from groups.get(_GROUPS[tag]) or ()
+    if _GROUPS[tag].startswith("Multienergy"):  # A classic image has these sequences too.
+        yield from header.get(_GROUPS[tag]) or ()
     yield header
 
 
@@ -117,4 +169,5 @@ def _describe(member: Member, header: Dataset, frame: int | None) -> Slice:
         pixel,
         (int(header.Rows), int(header.Columns)),
         (float(slope or 1), float(intercept or 0)),
+        *_kind(header, frame),
     )

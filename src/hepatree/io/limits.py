@@ -17,3 +17,12 @@ def check_shape(shape: Sequence[int], source: object) -> None:
     if math.prod(int(n) for n in shape) > MAX_VOXELS:
         size = " x ".join(map(str, shape))
         raise InputError(f"{source} has {size} voxels; the limit is {MAX_VOXELS:,}. Crop it to the abdomen.")
+
+
+def check_stored(stored_bytes: int, claimed_bytes: int, source: object) -> None:
+    """Readers set memory aside for all that a header claims, before they find that it is not there."""
+    if stored_bytes < claimed_bytes:
+        raise InputError(
+            f"Cannot read {source}: it is cut short, with {stored_bytes:,} of the {claimed_bytes:,} bytes "
+            "that its header states. Copy or export it again."
+        )

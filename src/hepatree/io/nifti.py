@@ -1,5 +1,8 @@
 """NIfTI volumes, through nibabel."""
 
+import math
+import os
+from functools import partial
 from pathlib import Path
 
 import nibabel as nib
@@ -9,10 +12,11 @@ from nibabel.openers import ImageOpener
 
 from hepatree.errors import InputError, reading
 from hepatree.geometry import Grid, Volume
-from hepatree.io.limits import check_shape
+from hepatree.io.limits import check_shape, check_stored
 
 SUFFIXES = (".nii.gz", ".nii")
 
+_CHUNK = 2**20
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _GEOMETRY_FIELDS = (
     *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
@@ -35,9 +39,25 @@ def read_nifti(path: Path) -> tuple[Volume, nib.Nifti1Header]:
         if not issubclass(kind, nib.Nifti1Image):
             raise InputError(f"{path} holds no NIfTI volume.")
         image = kind.from_file_map({"image": FileHolder(fileobj=file.fobj)}, mmap=False)
+        _check_length(path, image)
         volume = to_volume(image, path)
         file.read(1)  # Only at its end is a compressed file's checksum compared.
     return volume, image.header
+
+
+def _check_length(path: Path, image: nib.Nifti1Image) -> None:
+    check_shape(image.shape, path)
+    header = image.header
+    claimed = getattr(image.dataobj, "offset", 0) + math.prod(image.shape) * header.get_data_dtype().itemsize
+    stored = path.stat().st_size
+    if path.suffix.lower() == ".gz":
+        with path.open("rb") as file:
+            file.seek(-4, os.SEEK_END)
+            if int.from_bytes(file.read(), "little") == claimed % 2**32:  # Gzip ends with the unpacked size.
+                return
+        with ImageOpener(str(path)) as stream:
+            stored = sum(map(len, iter(partial(stream.read, _CHUNK), b"")))
+    check_stored(stored, claimed, path)
 
 
 def to_volume(image: nib.Nifti1Image, source: object) -> Volume:

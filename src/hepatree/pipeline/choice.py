@@ -7,9 +7,12 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from hepatree.anatomy.phase import Enhancement
+from hepatree.io.dicom_kinds import SCAN_KINDS, Kind
 
 _NAMED_PORTAL = re.compile(r"portal|ven(ous|[oö]s|eus|eux)|(?<![a-z])pvp?(?![a-z])", re.IGNORECASE)
 _SAME_LIVER_HU, _SAME_VEINS_HU = 5, 20
+_USUAL_KEV = 70
+"""A monoenergetic image of this energy resembles a conventional one at 120 kV."""
 
 
 class Candidate(BaseModel):
@@ -17,6 +20,8 @@ class Candidate(BaseModel):
 
     id: str | None
     description: str = ""
+    kind: Kind = "conventional"
+    kev: float | None = None
     plane: str
     shape: tuple[int, ...]
     spacing_mm: tuple[float, ...]
@@ -32,6 +37,10 @@ class _Usable(NamedTuple):
     liver_ml: float
     step_mm: float
 
+    @property
+    def off_kev(self) -> float:
+        return abs((self.candidate.kev or _USUAL_KEV) - _USUAL_KEV)
+
 
 def choose(candidates: list[Candidate]) -> tuple[list[Candidate], str]:
     """The best, of which there may be none or several, and why."""
@@ -40,7 +49,8 @@ def choose(candidates: list[Candidate]) -> tuple[list[Candidate], str]:
         for each in candidates
         if each.enhancement and each.liver_ml and not each.problem
     ]
-    reasons = ["shows the liver"] if len(left) < len(candidates) else []
+    passed_over = [each.kind in SCAN_KINDS for each in candidates if each.problem or not each.liver_ml]
+    reasons = ["holds CT slices"] * (False in passed_over) + ["shows the liver"] * (True in passed_over)
     for reason, passes in _tests(left) if left else ():
         if 0 < len(kept := list(filter(passes, left))) < len(left):
             left[:] = kept
@@ -58,6 +68,9 @@ def _tests(left: list[_Usable]) -> Iterator[tuple[str, Callable[[_Usable], bool]
     yield "is axial", lambda each: each.candidate.plane == "axial"
     whole_ml = max(each.liver_ml for each in left)
     yield "covers the liver best", lambda each: each.liver_ml >= 0.85 * whole_ml
+    yield "is conventional", lambda each: each.candidate.kind == "conventional"
+    nearest_kev = min(each.off_kev for each in left)
+    yield f"is nearest to {_USUAL_KEV} keV", lambda each: each.off_kev <= nearest_kev
     yield "is named portal-venous", lambda each: bool(_NAMED_PORTAL.search(each.candidate.description))
     # The parenchyma is brightest in the portal-venous phase: before it fills, and after it washes out.
     peak = max((each.seen for each in left), key=lambda seen: 2 * seen.liver_hu + seen.veins_hu)

@@ -13,7 +13,8 @@ from hepatree.errors import InputError, NoLiverError, NotALiverScanError
 from hepatree.geometry import Volume
 from hepatree.inference.liver import liver_mask
 from hepatree.inference.models import Models
-from hepatree.io.scan import Scan, is_dicom, open_study, read_dicom, read_scan
+from hepatree.io.dicom_kinds import SCAN_KINDS
+from hepatree.io.scan import Scan, is_dicom, open_study, read_damaged, read_dicom, read_scan
 from hepatree.io.volumes import Source
 from hepatree.pipeline.choice import Candidate, choose
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from hepatree.io.dicom_series import Series
 
 _SURVEY_MM = 5.0
-_PROJECTIONS = ("MIP", "MINIP", "VRT")
 
 
 class Study(BaseModel):
@@ -56,7 +56,7 @@ def open_scan(source: Source, series: str | None = None, models: Models | None =
         wanted = [s for s in found if series in (None, s.id, f"{s.id}.0", s.text("SeriesInstanceUID"))]
         if not wanted:
             raise InputError(f"{source} has no series {series}. {_listing(found)}")
-        if len(wanted) == 1:
+        if len(wanted) == 1 and (series or wanted[0].kind in SCAN_KINDS):
             return read_dicom(wanted[0], "It was asked for." if series else "It is the only CT series.")
         study = _survey(wanted, source, models or Models())
         if study.chosen is None:
@@ -71,22 +71,27 @@ def _survey(found: list[Series], source: object, models: Models) -> Study:
         candidate = Candidate(
             id=series.id,
             description=series.text("SeriesDescription"),
+            kind=series.kind,
+            kev=series.kev,
             plane=series.plane,
             shape=(*first.size[::-1], len(series.slices)),
             spacing_mm=tuple(np.round([*first.pixel_mm[::-1], series.step_mm], 4)),
         )
-        if len(found) > 1 and any(f"'{kind}'" in series.text("ImageType") for kind in _PROJECTIONS):
-            candidate.problem = "It holds projections, not slices."
+        if series.kind not in SCAN_KINDS:
+            candidate.problem = (
+                f"It is a {series.kind} series, not a conventional CT. Give the conventional one or, if the "
+                "header is wrong, ask for this one with `series`."
+            )
         elif not _measure(candidate, partial(_sampled, series), models) and series.plane == "axial":
-            damaged.append(candidate)
+            damaged.append((series, candidate))
         candidates.append(candidate)
 
     best, reason = choose(candidates)
     usable = [series for series, each in zip(found, candidates, strict=True) if not each.problem]
     if not best:
         reason = " ".join(f"Series {each.id}: {each.problem}" for each in candidates)
-    elif damaged:  # It may be the very one that is wanted.
-        best, reason = [], f"{damaged[0].problem} {_listing(usable)}"
+    elif rival := next((each for pair in damaged if (each := _rival(*pair, best[0], models))), None):
+        best, reason = [], f"{rival.problem} {_listing(usable)}"
     elif len({(each.text("PatientID"), each.text("StudyInstanceUID")) for each in usable}) > 1:
         best, reason = [], f"{source} holds several patients or studies. {_listing(usable)}"
     elif len(best) > 1:
@@ -95,6 +100,22 @@ def _survey(found: list[Series], source: object, models: Models) -> Study:
     elif len(found) == 1:
         reason = "It is the only CT series."
     return Study(candidates=candidates, chosen=best[0] if best else None, reason=reason)
+
+
+def _rival(series: Series, damaged: Candidate, best: Candidate, models: Models) -> Candidate | None:
+    """A damaged series, unless what is left of it shows that it is not the one that is wanted."""
+    from hepatree.io.dicom_phases import SAME_PLACE_MM, WIDEST_STEP_MM
+
+    if series.step_mm > WIDEST_STEP_MM or (series.kind, best.kind) == ("monoenergetic", "conventional"):
+        return None
+    remains = damaged.model_copy()
+    if not _measure(remains, partial(read_damaged, series, _SURVEY_MM), models):
+        return damaged
+    if remains.enhancement is None or best.enhancement is None:
+        return None
+    is_mixed = np.diff(series.heights_mm).min() < SAME_PLACE_MM
+    is_too_early = remains.enhancement.phase != "venous" == best.enhancement.phase
+    return None if is_too_early and not is_mixed else damaged
 
 
 def _sampled(series: Series) -> Volume:
