@@ -6,10 +6,12 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from helpers import AXIS_ORDERS, compress, reoriented, small_ct, write_enhanced, write_series
+from helpers import AXIS_ORDERS, compress, reoriented, small_ct, world_points, write_enhanced, write_series
 from pydicom.uid import generate_uid
 
 from hepatree.errors import InputError
+from hepatree.geometry import Volume
+from hepatree.io.nifti import write_nifti
 from hepatree.pipeline.series import open_scan
 
 CT = small_ct()
@@ -138,11 +140,26 @@ def test_zip_members_are_never_unpacked(tmp_path):
     assert [path.name for path in (tmp_path / "a").rglob("*")] == ["b", "CT.ZIP"]
 
 
-def test_gantry_tilt_gives_a_sheared_grid(tmp_path):
+@pytest.mark.parametrize("tilt", [0.26, -0.4])
+def test_gantry_tilt_gives_an_orthogonal_grid(tmp_path, tilt):
     affine = CT.grid.affine.copy()
-    affine[:3, 1] = 4 * np.array([0, np.cos(0.26), np.sin(0.26)])
-    write_series(small_ct(affine), tmp_path)
-    assert_reads_as(tmp_path, small_ct(affine))
+    affine[:3, 1] = 4 * np.array([0, np.cos(tilt), np.sin(tilt)])
+    sheared, slope = small_ct(affine).grid, np.array([2, 5, -3])
+    write_series(Volume(np.rint(world_points(sheared) @ slope), sheared), tmp_path / "ct")
+    scan = open_scan(tmp_path / "ct")
+    assert (scan.findings[0].code, scan.findings[0].severity) == ("tilted", "note")
+    scanned = scan.ct.data != -1024
+    assert scanned.sum() >= 23 * 18 * 10
+    np.testing.assert_allclose(
+        scan.ct.data[scanned], (world_points(scan.ct.grid) @ slope)[scanned], atol=1.01
+    )
+    assert scan.ct.grid.voxel_mm3 == pytest.approx(sheared.voxel_mm3)
+    write_nifti(scan.ct, tmp_path / "ct.nii")
+    np.testing.assert_allclose(
+        sitk.ReadImage(tmp_path / "ct.nii").TransformIndexToPhysicalPoint((2, 3, 9)),
+        scan.ct.grid.index_to_world([2, 3, 9]),
+        atol=1e-3,
+    )
 
 
 def test_rounded_positions_are_even(tmp_path):
