@@ -1,5 +1,6 @@
 """The one table of structures. Readers, exporters and the report loop over it."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -16,22 +17,29 @@ class Structure:
     code: tuple[str, str]
     """Its SNOMED CT code and that code's meaning."""
     aliases: tuple[str, ...] = ()
-    """What other tools call it."""
+    """What other tools call it, and further SNOMED CT codes that they give it."""
     has_mesh: bool = True
     is_lesion: bool = False
 
 
 def _segment(number: int, colour: tuple[int, int, int], code: str, meaning: str) -> Structure:
-    name, aliases = f"Segment {number}", (f"liver segment {number}",)
+    words = ("s", "seg", "liver segment", "hepatic segment", "couinaud", "couinaud segment")
+    name, aliases = f"Segment {number}", tuple(f"{word} {number}" for word in words)
+    aliases += ("caudate", "caudate lobe") if number == 1 else ()
     return Structure(f"segment_{number}", "segments", number, name, colour, (code, meaning), aliases, False)
 
 
 # fmt: off
 STRUCTURES = {each.key: each for each in (
-    Structure("liver", "liver", 1, "Liver", (200, 140, 110), ("10200004", "Liver")),
+    Structure("liver", "liver", 1, "Liver", (200, 140, 110), ("10200004", "Liver"),
+              ("whole liver", "liver parenchyma")),
     Structure("portal", "veins", 1, "Portal vein", (255, 80, 130), ("32764006", "Portal vein"),
-              ("portal vein and splenic vein",)),
-    Structure("hepatic", "veins", 2, "Hepatic veins", (60, 150, 255), ("8993003", "Hepatic vein")),
+              ("portal vein and splenic vein", "portal and splenic vein", "portal tree", "vena portae",
+               "v portal", "pv", "main portal vein", "left portal vein", "right portal vein")),
+    Structure("hepatic", "veins", 2, "Hepatic veins", (60, 150, 255), ("8993003", "Hepatic vein"),
+              ("hepatic tree", "hepatic and cava", "hepatic veins and cava", "venous system", "hv",
+               "left hepatic vein", "middle hepatic vein", "right hepatic vein", "lhv", "mhv", "rhv",
+               "inferior vena cava", "vena cava", "cava", "ivc", "v venacava i", "64131007")),
     Structure("undetermined", "veins", 3, "Undetermined vessel", (200, 200, 200),
               ("59820001", "Blood vessel")),
     _segment(1, (240, 228, 66), "71133005", "Caudate lobe of liver"),
@@ -43,7 +51,9 @@ STRUCTURES = {each.key: each for each in (
     _segment(7, (110, 130, 255), "277961009", "Couinaud hepatic segment VII"),
     _segment(8, (90, 230, 230), "277962002", "Couinaud hepatic segment VIII"),
     Structure("tumours", "tumours", 1, "Tumour", (250, 215, 60), ("108369006", "Neoplasm"),
-              ("liver tumor",), is_lesion=True),
+              ("liver tumor", "hepatic tumor", "lesion", "liver lesion", "mass", "liver mass", "nodule",
+               "metastasis", "metastases", "liver metastasis", "liver metastases", "hcc", "gtv",
+               "4147007", "52988006", "86049000", "14799000"), is_lesion=True),
 )}
 # fmt: on
 
@@ -54,3 +64,32 @@ LABEL_MAPS = {
 """The structures of each label map, in the order of their labels."""
 
 PORTAL, HEPATIC, UNDETERMINED = (STRUCTURES[key].label for key in ("portal", "hepatic", "undetermined"))
+
+VESSELS = "vessels"
+"""What `key_of` gives for vessels that are not told apart."""
+
+_VESSEL_NAMES = ("vessels", "liver vessels", "hepatic vessels", "veins", "liver veins")
+_ROMAN = {numeral: str(n) for n, numeral in enumerate(("i", "ii", "iii", "iv", "v", "vi", "vii", "viii"), 1)}
+
+
+def plain_name(name: str) -> str:
+    """A name without its case, separators and plural, in one spelling and with Arabic numerals."""
+    words = re.findall(r"[^\W_]+", name.casefold().replace("tumour", "tumor"))
+    text = " ".join(words)
+    if numeral := re.fullmatch(r"(|.* |s|seg|segment)(i{1,3}|iv|vi{0,3})( ?[ab])?", text):
+        text = (numeral[1] or "segment") + _ROMAN[numeral[2]] + (numeral[3] or "")
+    return text.replace(" ", "").removesuffix("s")
+
+
+_KEYS = {plain_name(name): VESSELS for name in _VESSEL_NAMES} | {
+    plain_name(name): each.key
+    for each in STRUCTURES.values()
+    for name in (each.key, each.name, *each.code, *each.aliases)
+}
+
+
+def key_of(name: str) -> str | None:
+    """The structure that a name or SNOMED CT code stands for, such as `Segment IVa` or `Tumor 2`."""
+    plain = re.sub(r"^4[ab]$", "segment4", plain_name(name))
+    plain = re.sub(r"(?<=4)[ab]$", "", plain)
+    return _KEYS.get(plain) or _KEYS.get(plain_name(re.sub(r"(\d|mask|segmentation|seg)+$", "", plain)))

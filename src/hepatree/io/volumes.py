@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 import nibabel as nib
+import numpy as np
 
-from hepatree.errors import InputError
+from hepatree.errors import InputError, reading
 from hepatree.geometry import Grid, Volume
 from hepatree.io.itk import READERS, read_itk
 from hepatree.io.nifti import is_nifti, read_nifti, to_volume
@@ -29,6 +30,15 @@ def read_volume(source: Source) -> tuple[Volume, nib.Nifti1Header | None]:
     if not is_volume_file(path):
         raise InputError(f"{path} is not a NIfTI, NRRD or MHA file. Convert it to one.")
     return read_nifti(path) if is_nifti(path) else (read_itk(path), None)
+
+
+def nifti_grid(path: Path) -> Grid:
+    """From the header alone."""
+    with reading(path):
+        header = nib.Nifti1Header.from_header(nib.load(path).header)
+        no_voxels = np.broadcast_to(np.uint8(0), header.get_data_shape())
+        header.set_data_dtype(np.uint8)
+        return to_volume(nib.Nifti1Image(no_voxels, header.get_best_affine(), header), path).grid
 
 
 def name_of(source: Source, in_memory: str) -> str:

@@ -1,0 +1,1 @@
+"""The parts of the mask reader, which is `hepatree.io.masks`."""
