@@ -11,12 +11,19 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    prediction: Annotated[Path, typer.Argument(help="A mask, or a folder of masks or of case folders.")],
-    reference: Annotated[Path, typer.Argument(help="The same for the truth.")],
-    name: Annotated[str, typer.Option(help="The mask to score in case folders.")] = "vessels",
+    prediction: Annotated[
+        str, typer.Argument(help="A mask, or a folder of masks or of case folders. Add :LABEL for one label.")
+    ],
+    reference: Annotated[str, typer.Argument(help="The same for the truth.")],
+    name: Annotated[
+        str | None,
+        typer.Option(help="The mask to score in case folders (default: vessels) and in files with names."),
+    ] = None,
     within: Annotated[
         list[str] | None,
-        typer.Option(help="Score only inside this mask: a file, a folder or a name. May be repeated."),
+        typer.Option(
+            help="Score only inside this mask: a file, FILE:LABEL, a folder or a name. May be repeated."
+        ),
     ] = None,
     label: Annotated[list[int] | None, typer.Option(help="Score this label. Several are merged.")] = None,
     tolerance: Annotated[float, typer.Option(help="Millimetres that surface Dice forgives.")] = 1.0,

@@ -8,11 +8,13 @@ import numpy as np
 
 from hepatree.errors import InputError
 from hepatree.evaluation.metrics import score
+from hepatree.evaluation.pairs import read_pair, read_region
 from hepatree.evaluation.table import Evaluation, Row
 from hepatree.geometry import Volume
-from hepatree.io.cases import find_volume
-from hepatree.io.masks import read_labels, read_mask
-from hepatree.io.nifti import is_nifti, stem
+from hepatree.io.labels.choosing import numbers_of
+from hepatree.io.labels.files import find_mask, mask_stem, split_path
+from hepatree.io.labels.label import values_in
+from hepatree.structures import VESSELS, key_of
 
 _MAX_LABELS = 32
 
@@ -21,7 +23,7 @@ def evaluate(
     prediction: str | os.PathLike[str],
     reference: str | os.PathLike[str],
     *,
-    name: str = "vessels",
+    name: str | None = None,
     within: Sequence[str | os.PathLike[str]] = (),
     labels: Sequence[int] = (),
     tolerance_mm: float = 1.0,
@@ -29,9 +31,9 @@ def evaluate(
     """Score a mask against a reference, or each case of one folder against the same case of another.
 
     Args:
-        prediction: A NIfTI mask, a case folder, or a folder of masks or of case folders.
+        prediction: A mask, a case folder, or a folder of masks or of case folders. It may end in `:LABEL`.
         reference: The same for the truth. Every case in it needs a prediction.
-        name: The mask to score in case folders.
+        name: The mask to score in case folders, by default `vessels`, and in files that name their labels.
         within: Masks whose common part is scored. Each is a file, a folder of masks named by case,
             or the name of a mask that lies beside each reference.
         labels: The labels that together form the structure. By default, masks with several labels are
@@ -41,12 +43,12 @@ def evaluate(
     if not 0 <= tolerance_mm < np.inf:
         raise InputError(f"The tolerance must be 0 mm or more, not {tolerance_mm}.")
     rows = []
-    for case, (found_path, true_path) in _pair(Path(prediction), Path(reference), name).items():
-        true = read_labels(true_path)
-        found = read_labels(found_path, true.grid)
+    (found_root, found_text), (true_root, true_text) = split_path(prediction), split_path(reference)
+    for case, (found_path, true_path) in _pair(found_root, true_root, name or VESSELS).items():
+        found, true = read_pair((found_path, found_text), (true_path, true_text), name)
         region = None
         for item in within:
-            mask = read_mask(_region_path(Path(item), case, true_path), true.grid)
+            mask = read_region(*_region(item, case, true_path), true.grid)
             region = mask if region is None else mask.with_data(mask.data & region.data)
         if region and not region.data.any():
             raise InputError(f"The region to score in case {case} is empty.")
@@ -60,7 +62,7 @@ def evaluate(
 
 
 def _structures(found: Volume, true: Volume, labels: Sequence[int], case: str) -> dict[int | None, list[int]]:
-    in_found, in_true = (set(np.unique(v.data[v.data != 0]).tolist()) for v in (found, true))
+    in_found, in_true = (set(values_in(v.data)) for v in (found, true))
     present = sorted(in_found | in_true)
     if labels:
         if not set(labels) & set(present) and present:
@@ -76,7 +78,7 @@ def _structures(found: Volume, true: Volume, labels: Sequence[int], case: str) -
 
 def _pair(prediction: Path, reference: Path, name: str) -> dict[str, tuple[Path, Path]]:
     found, true = _masks_in(prediction, name), _masks_in(reference, name)
-    if all(path.is_file() or find_volume(path, name) for path in (prediction, reference)):
+    if all(path.is_file() or _mask_of_case(path, name) for path in (prediction, reference)):
         found = dict(zip(true, found.values(), strict=True))  # One mask on each side: names need not match.
     if missing := [case for case in true if case not in found]:
         raise InputError(f"{prediction} has no prediction for {', '.join(missing)}.")
@@ -87,26 +89,37 @@ def _masks_in(path: Path, name: str) -> dict[str, Path]:
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
     if path.is_file():
-        return {stem(path): path}
-    if single := find_volume(path, name):
+        return {mask_stem(path) or path.name: path}
+    if single := _mask_of_case(path, name):
         return {path.resolve().name: single}
     masks: dict[str, Path] = {}
     for entry in sorted(entry for entry in path.iterdir() if not entry.name.startswith(".")):
-        mask = find_volume(entry, name) if entry.is_dir() else entry
-        if mask is None or not is_nifti(mask):
+        case, mask = (entry.name, _mask_of_case(entry, name)) if entry.is_dir() else (mask_stem(entry), entry)
+        if case is None or mask is None:
             continue
-        if stem(entry) in masks:
-            raise InputError(f"{path} holds case {stem(entry)} twice. Remove one.")
-        masks[stem(entry)] = mask
+        if case in masks:
+            raise InputError(f"{path} holds case {case} twice. Remove one.")
+        masks[case] = mask
     if not masks:
-        raise InputError(f"{path} holds neither NIfTI masks nor case folders with {name}.nii.gz.")
+        raise InputError(f"{path} holds neither masks nor case folders with {name}.nii.gz.")
     return masks
 
 
-def _region_path(item: Path, case: str, reference: Path) -> Path:
-    found = find_volume(reference.parent, str(item))
-    if found is None and item.is_dir():
-        found = find_volume(item, case)
-    if found is None and not item.is_file():
+def _mask_of_case(folder: Path, name: str) -> Path | None:
+    """The file of that name, or the folder itself if it has TotalSegmentator's files for that structure."""
+    if found := find_mask(folder, name):
+        return found
+    stems = filter(None, map(mask_stem, folder.glob("[!.]*")))
+    # `liver_12` is a case of the Decathlon, not a structure.
+    keys = {key_of(stem) for stem in stems if name == "segments" or not stem[-1].isdigit()}
+    return folder if keys & numbers_of(name).keys() else None
+
+
+def _region(item: str | os.PathLike[str], case: str, reference: Path) -> tuple[Path, str | None]:
+    path, text = split_path(item)
+    found = find_mask(reference if reference.is_dir() else reference.parent, str(path))
+    if found is None and path.is_dir():
+        found = find_mask(path, case) or (path if text else None)
+    if found is None and not path.is_file():
         raise InputError(f"There is no mask {item} to score case {case} within.")
-    return found or item
+    return found or path, text
