@@ -10,6 +10,7 @@ import numpy as np
 import pydicom
 import pytest
 from helpers import compress, item, small_ct, world_points, write_series
+from hepatree.export.structures import LIVER
 from pydicom import uid
 from pydicom.encaps import encapsulate
 from test_dicom import CT, assert_reads_as
@@ -18,7 +19,6 @@ from hepatree.errors import InputError
 from hepatree.export.dicom_seg import segmentation
 from hepatree.export.dicom_source import SourceSlices
 from hepatree.export.rtstruct import structure_set
-from hepatree.export.structures import LIVER
 from hepatree.geometry import Volume
 from hepatree.io.dicom_kinds import kind_named
 from hepatree.io.scan import open_study

@@ -7,6 +7,7 @@ from helpers import drawn, tube, world_points
 import hepatree
 from hepatree.anatomy.operations import parse_segments
 from hepatree.errors import InputError
+from hepatree.geometry import Grid, Volume
 
 # The block is 100 x 60 x 60 mm. Portal branches rise at x = -30 and 10, so their territories meet at x = -10.
 PORTAL = [
@@ -42,6 +43,10 @@ def masks():
 @pytest.fixture(scope="module")
 def block(masks):
     return hepatree.analyze(**masks, margin_mm=8)
+
+
+def moved(mask, by_mm):
+    return Volume(mask.data, Grid(mask.grid.shape, mask.grid.affine + by_mm * np.eye(4, k=3)))
 
 
 def branch_at(analysis, vein, x):
@@ -143,10 +148,11 @@ def test_a_liver_without_its_vessels_and_tumours_gives_the_same_volumes(masks, b
     ("change", "message"),
     [
         (lambda m: {"liver": m["liver"].with_data(0 * m["liver"].data)}, "liver mask is empty"),
-        (lambda m: {"tumour": m["tumour"].crop(np.s_[1:, :, :])}, "another grid"),
+        (lambda m: {"tumour": moved(m["tumour"], 500)}, "another grid"),
         (lambda m: {"liver": m["portal"], "portal": m["liver"]}, "mixed up"),
         (lambda m: {"vessels": m["portal"]}, "in one form"),
-        (lambda m: {"segments": m["tumour"]}, "under 80%"),
+        (lambda m: {"segments": m["tumour"]}, "plain mask"),
+        (lambda m: {"segments": m["segments"].crop(np.s_[:, :, 55:])}, "under 80%"),
         (lambda m: {"segments": m["segments"].with_data(2 * m["segments"].data)}, "label 16"),
         (lambda m: {"portal": None, "hepatic": None, "veins": m["segments"]}, "label 8"),
         (lambda m: {"portal": m["liver"].with_data((np.indices((120,) * 3) % 5 == 0).all(axis=0))}, "pieces"),

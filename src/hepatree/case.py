@@ -30,6 +30,10 @@ class Case:
     maps: tuple[LabelMap, ...] = ()
     findings: tuple[Finding, ...] = ()
 
+    @classmethod
+    def of(cls, scan: Scan) -> Case:
+        return cls(scan.ct.grid, scan, findings=scan.findings)
+
     def __getitem__(self, name: str) -> Volume:
         return {each.name: each.volume for each in self.maps}[name]
 

@@ -8,6 +8,7 @@ type Severity = Literal["note", "warning", "serious"]
 """A note changes no figure by much, a warning makes some less exact, and if it is serious some are wrong."""
 SEVERITIES = get_args(Severity.__value__)
 
+_OWN_GRID = "The figures hold, but the NIfTI masks have a grid of their own. Overlay them by position."
 _UNKNOWN = "All that depends on its territories is unknown. Give a mask of it, or a scan that shows it."
 _ROUGH = "Its territories, and the remnant's losses, are rough. Join its pieces in the mask of the veins."
 # fmt: off
@@ -18,10 +19,25 @@ KINDS: dict[str, tuple[Severity, str | None, str]] = {
         "Many branches are missing, so territories are rough. Check the veins, or use a better scan."),
     "thick_slices": ("warning", None,
         "Thin branches are missing or broken, so territories are rough. Use thinner slices if you can."),
-    "uneven_slices": ("note", None,
-        "The volumes hold, but the NIfTI masks have an even grid of their own. Overlay them by position."),
+    "uneven_slices": ("note", None, _OWN_GRID),
+    "tilted": ("note", None, _OWN_GRID),
+    "monoenergetic": ("warning", None,
+        "Vessels may be too thick at low energies and too thin at high ones. Check them, or use 70 keV."),
+    "not_conventional": ("serious", None,
+        "If so, the vessels and volumes are wrong. Use the conventional portal-venous series."),
+    "series_uid_per_slice": ("note", None,
+        "The figures hold, but a PACS may reject the DICOM exports. Anonymise with one UID a series."),
+    "doubtful_spacing": ("serious", None,
+        "If the true spacing was lost, every volume and length is wrong. Compare it with the DICOM's."),
     "liver_cut_off": ("serious", None,
         "The volumes are too small, and a remnant's share is unknown. Use a scan of the whole liver."),
+    "mask_resampled": ("warning", None,
+        "Borders may move by half a voxel, and thin vessels break. Check that it was drawn on this scan."),
+    "mask_beyond_grid": ("warning", None, "That part counts in no figure. Use a scan that covers it."),
+    "soft_mask": ("warning", None, "Its volume depends on that cut. For another, threshold it yourself."),
+    "labels_not_read": ("warning", None, "If one belongs, the figures lack it. Choose with FILE:LABEL."),
+    "label_names_unknown": ("warning", None,
+        "If they mean something else, the figures are wrong. Check them, and confirm with FILE:LABEL."),
     "implausible_volume": ("warning", "liver", "Every volume may be off. Check the outline and voxel size."),
     "liver_uncertain": ("warning", "liver", "Every volume may be off. Check it, and correct it if need be."),
     "liver_not_recognised": ("serious", "liver",
@@ -52,8 +68,8 @@ class Finding(BaseModel):
     """None if it is about the scan."""
 
     @classmethod
-    def of(cls, code: str, seen: str) -> Finding:
-        return cls(code=code, message=f"{seen} {KINDS[code][2]}")
+    def of(cls, code: str, seen: str, severity: Severity | None = None) -> Finding:
+        return cls(code=code, severity=severity or KINDS[code][0], message=f"{seen} {KINDS[code][2]}")
 
     @model_validator(mode="before")
     @classmethod

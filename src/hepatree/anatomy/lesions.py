@@ -79,5 +79,6 @@ def _segments_ml(points_mm: np.ndarray, ml: float, parenchyma: Parenchyma) -> di
     if parenchyma.segments is None:
         return None
     place = parenchyma.nearest(points_mm, _BULGE_MM)
-    volumes = np.bincount(parenchyma.segments[place[place >= 0]]) * ml / len(place)
+    found: np.ndarray = place[place >= 0]
+    volumes = np.bincount(parenchyma.segments[found]) * ml / len(place)
     return {n: round(volume, 2) for n, volume in enumerate(volumes.tolist()) if n and round(volume, 2)}

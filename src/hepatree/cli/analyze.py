@@ -53,12 +53,16 @@ def analyze(
     from hepatree.anatomy.operations import parse_segments
     from hepatree.export.registry import analysis_files, parse_exports
     from hepatree.io.atomic import check_inputs_survive, check_writable
+    from hepatree.io.masks import path_of
     from hepatree.io.scan import is_dicom
+    from hepatree.results.records import analysis_masks
 
     exports = parse_exports(export or (), ct is not None and is_dicom(ct))
     check_writable(output, analysis_files(exports), overwrite)
-    if vessels:
-        check_inputs_survive(output, ["veins.nii.gz"], vessels, liver, segments, tumour, ct)
+    inputs = (path_of(mask) for mask in (liver, veins, portal, hepatic, vessels, segments, tumour) if mask)
+    check_inputs_survive(
+        output, [*analysis_masks(output), *(["veins.nii.gz"] if vessels else [])], ct, *inputs
+    )
     chosen, words = parse_segments(resect or ()), ",".join(divide or ()).replace(",", " ").split()
     if not all(word.isdecimal() for word in words):
         raise InputError(f"--divide takes the ids of branches.csv, such as 3,17, not {' '.join(words)!r}.")

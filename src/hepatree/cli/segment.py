@@ -46,12 +46,13 @@ def segment(
     """Find the liver, its Couinaud segments and its portal and hepatic veins in a portal-venous CT."""
     from hepatree.export.registry import parse_exports
     from hepatree.io.atomic import check_inputs_survive, check_writable
+    from hepatree.io.masks import path_of
     from hepatree.io.scan import is_dicom
     from hepatree.pipeline.segmentation import result_files
 
     exports = parse_exports(export or (), is_dicom(scan))
     names = result_files(output, exports)
-    check_inputs_survive(output, names, scan, liver)
+    check_inputs_survive(output, names, scan, liver and path_of(liver))
     check_writable(output, names, overwrite)
     sampling = {"sampler": sampler, "steps": steps, "samples": samples, "seed": seed, "edges": edges}
     result = hepatree.segment(

@@ -13,6 +13,7 @@ from hepatree.errors import HepatreeError, InputError, OutputError, reading
 from hepatree.export.registry import parse_exports
 from hepatree.inference.models import Models
 from hepatree.io.atomic import check_inputs_survive, check_writable
+from hepatree.io.masks import path_of
 from hepatree.io.scan import files_of, is_dicom
 from hepatree.pipeline.segment import segment_with
 from hepatree.pipeline.segmentation import result_files
@@ -56,9 +57,11 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
     if case.scan is None:
         raise InputError("The list gives no scan for it.")
     exports = parse_exports(settings.export, is_dicom(case.scan))
+    liver_file = case.liver and path_of(case.liver)
     made_from = {
         "scan": _content_hash(case.scan),
-        "liver": case.liver and _content_hash(case.liver),
+        # With any :LABEL after its name.
+        "liver": liver_file and _content_hash(liver_file) + str(case.liver).removeprefix(str(liver_file)),
         "series": case.series and _text_hash(case.series),  # It may be a UID.
         "models": {task: file.sha256 for task, file in settings.models.files.items()},
         "precision": settings.precision,
@@ -73,7 +76,7 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
         return Outcome(case.name, "unchanged", summary)
 
     names = result_files(folder, exports)
-    check_inputs_survive(folder, names, case.scan, case.liver)
+    check_inputs_survive(folder, names, case.scan, liver_file)
     check_writable(folder, names, overwrite=True)
     for path in (folder / name for name in names if not settings.overwrite):
         if path.exists() and record.get("files", {}).get(path.name) != file_hash(path):

@@ -29,7 +29,7 @@ def read_volume(source: Source) -> tuple[Volume, nib.Nifti1Header | None]:
         raise InputError(f"There is no file {path}.")
     if not is_volume_file(path):
         raise InputError(f"{path} is not a NIfTI, NRRD or MHA file. Convert it to one.")
-    return read_nifti(path) if is_nifti(path) else (read_itk(path), None)
+    return read_nifti(path) if is_nifti(path) else (read_itk(path)[0], None)
 
 
 def nifti_grid(path: Path) -> Grid:

@@ -123,7 +123,9 @@ def _paint_parenchyma(
 ) -> np.ndarray:
     """Replace the host's liver, and the vessels that it had, with blank tissue. Return that tissue."""
     hu, grid = body.data, body.grid
-    liver_hu = float(np.median(hu[::2, ::2, ::2][liver[::2, ::2, ::2] > 0.9])) + rng.uniform(-10, 25)
+    inside: np.ndarray = liver[::2, ::2, ::2] > 0.9
+    parenchyma_hu = hu[::2, ::2, ::2][inside]
+    liver_hu = float(np.median(parenchyma_hu)) + rng.uniform(-10, 25)
     if rng.random() < 0.12:
         liver_hu = rng.uniform(10, 60)
 

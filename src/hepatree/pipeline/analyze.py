@@ -106,7 +106,7 @@ def analyze_case(
         case = case.with_map("segments", couinaud_segments(probabilities, liver), "model")
 
     traced = stored_tree(tree, folder, case["veins"]) or trace_veins(case["veins"], contrast, depth)
-    anatomy = Anatomy(case.with_findings(quality.cut_off(liver, case.grid), *quality.of_tree(traced)), traced)
+    anatomy = Anatomy(case.with_findings(*quality.of_coverage(case), *quality.of_tree(traced)), traced)
     graph = describe_tree(anatomy)
     return Analysis(anatomy, graph, measure(anatomy, graph, margin_mm), summary)
 

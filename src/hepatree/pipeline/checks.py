@@ -25,6 +25,7 @@ _PLAINLY_PORTAL, _PLAINLY_HEPATIC = 0.95, 1.1  # Of `towards_the_cava`: only tha
 _PLAINLY_APART, _PLAINLY_SWAPPED = 0.08, -0.3  # Of its difference between the two, which is 0.04 to 0.4.
 _SWAPPED_SHARE = 0.65  # The vein model disputes under a quarter of a true vein, and most of a swapped one.
 _APART_MM = 5.0  # A tumour that bulges out of the liver comes nearer to it than this.
+_RIM_SHARE, _RIM_MM = 0.1, 3.0  # Two true outlines differ by this much of a tumour, or this far.
 _SPECK_ML = 0.5  # Less tumour than this outside the liver changes no figure.
 _WHOLE_SHARE = 0.95  # Of the liver. A larger tumour mask is the liver's own.
 _TISSUE_HU = (-70, 500)  # Fat and air lie below, and bone above. Even a very fatty liver lies within.
@@ -168,12 +169,13 @@ def _of_tumours(case: Case, depth: Volume) -> Iterator[Finding]:
     apart = [mask for mask in lesion_masks(tumours) if sample(depth, _points(mask)).max() < -_APART_MM]
     if (apart_ml := sum(mask.ml for mask in apart)) >= _SPECK_ML:
         raise InputError(f"{apart_ml:.1f} ml of tumour lie outside the liver, and do not touch it. {advice}")
-    if case.scan and _foreign_share(sample(case.ct, _points(outside), nearest=True)) > _FOREIGN_BULGE_SHARE:
-        raise InputError(
-            f"{outside.ml:.1f} ml of tumour lie outside the liver, on fat, air or bone. {advice}"
-        )
-    seen = f"{outside.ml:.1f} of {tumours.ml:.1f} ml of tumour lie outside the liver mask."
-    yield Finding.of("tumour_outside_liver", seen)
+    if outside.ml < _RIM_SHARE * tumours.ml:
+        return
+    seen = f"{outside.ml:.1f} of {tumours.ml:.1f} ml of tumour lie outside the liver mask"
+    bulge = (points := _points(outside))[sample(depth, points) < -_RIM_MM]
+    if case.scan and len(bulge) and _foreign_share(sample(case.ct, bulge)) > _FOREIGN_BULGE_SHARE:
+        raise InputError(f"{seen}, on fat, air or bone. {advice}")
+    yield Finding.of("tumour_outside_liver", f"{seen}.")
 
 
 def _foreign_share(hu: np.ndarray) -> float:

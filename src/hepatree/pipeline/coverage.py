@@ -34,12 +34,7 @@ def cut_off(liver: Volume, grid: Grid, ct: Volume | None) -> Finding | None:
         edge = "The edge of the field of view, beyond which the scan holds only padding,"
     else:
         return None
-    return Finding(
-        code="liver_cut_off",
-        severity="serious",
-        message=f"{edge} cuts the liver, so its volumes are too small and a remnant's share is unknown. "
-        "Give a scan or a reconstruction that holds the whole liver.",
-    )
+    return Finding.of("liver_cut_off", f"{edge} cuts the liver.")
 
 
 def _on_faces_mm2(liver: Volume, grid: Grid) -> float:
@@ -123,9 +118,5 @@ def doubtful_spacing(ct: Volume, liver: Volume) -> Finding | None:
         seen, is_plain = f"slices of {_SCANNER_MATRIX} such pixels are wider than most scanners see", False
     else:
         return None
-    return Finding(
-        code="doubtful_spacing",
-        severity="serious" if is_plain else "warning",
-        message=f"The header gives a spacing of exactly 1 mm, and {seen}. If the true spacing was lost, "
-        "every volume and length is wrong. Compare it with the DICOM's, and convert the scan again.",
-    )
+    seen = f"The header gives a spacing of exactly 1 mm, and {seen}."
+    return Finding.of("doubtful_spacing", seen, None if is_plain else "warning")

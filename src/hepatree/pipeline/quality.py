@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import numpy as np
-
 from hepatree.anatomy.bridges import Contrast
 from hepatree.anatomy.centreline import is_attached, trace_veins
 from hepatree.anatomy.phase import Enhancement
@@ -14,18 +12,17 @@ from hepatree.anatomy.tree import Tree
 from hepatree.case import Case
 from hepatree.errors import NotALiverScanError
 from hepatree.findings import Finding
-from hepatree.geometry import Grid, Volume, resample_labels
+from hepatree.geometry import Volume, resample_labels
 from hepatree.inference.liver import SURE, certainty
+from hepatree.pipeline.coverage import cut_off, doubtful_spacing
 from hepatree.structures import HEPATIC, PORTAL, STRUCTURES
 
 _LIVER_HU = (-60, 300)  # From the fattiest liver to the most enhanced.
 _LIVER_ML = (700, 4000)  # An adult's.
 _WEAK_HU, _WEAK_AGAINST_NOISE = 35, 2.5  # Below either, a quarter of the branches of 3 to 4 mm are lost.
 _INVISIBLE_HU, _DULL_HU = 10, 110  # Veins that stand out less, in a liver with nothing brighter, are guessed.
-_THICK_MM = 3.5
 _NO_VESSELS, _FEW_VESSELS = 0.001, 0.01  # Shares of the liver's volume, of which about 0.05 is usual.
 _ATTACHED_PERCENT = 75  # Of a vein's length. Sound trees have 80 or more on their roots.
-_CUT_MM2 = 1000  # A liver that meets the scan's edge over a smaller area merely touches it.
 _RECOGNISED = 0.6  # The liver model's mean probability is above this in true masks.
 _MAYBE_BROKEN_PERCENT = 80  # Only below this estimate of the share on the root is a tree traced to find out.
 
@@ -43,11 +40,16 @@ def check_contrast_ct(liver_hu: float, seen: Enhancement) -> None:
         )
 
 
+def of_coverage(case: Case) -> tuple[Finding | None, ...]:
+    ct = case.scan.ct if case.scan else None
+    return cut_off(case["liver"], case.grid, ct), doubtful_spacing(ct, case["liver"]) if ct else None
+
+
 def of_liver(case: Case, probability: Volume) -> Iterator[Finding | None]:
     """`probability` is the liver model's, which also draws the segments."""
     liver = case["liver"]
-    yield (cut := cut_off(liver, case.grid))
-    if not cut and not _LIVER_ML[0] <= liver.ml <= _LIVER_ML[1]:
+    yield from (flaws := of_coverage(case))
+    if not any(flaws) and not _LIVER_ML[0] <= liver.ml <= _LIVER_ML[1]:
         yield Finding.of("implausible_volume", f"{liver.ml:.0f} ml is unusual for an adult's liver.")
     if case.origin("liver") == "given":
         if way := mirrored(liver):
@@ -62,7 +64,6 @@ def of_liver(case: Case, probability: Volume) -> Iterator[Finding | None]:
 
 def of_scan(case: Case, vessels_ml: float, vein_hu: float, seen: Enhancement) -> Iterator[Finding]:
     """From the vessels in the liver, and their contrast. Invisible ones are an error, like next to none."""
-    assert case.scan
     share = vessels_ml / case["liver"].ml
     if share < _NO_VESSELS or (vein_hu < _INVISIBLE_HU and seen.veins_hu < _DULL_HU):
         raise NotALiverScanError("The liver shows no vessels. Give a contrast CT in the portal-venous phase.")
@@ -73,24 +74,8 @@ def of_scan(case: Case, vessels_ml: float, vein_hu: float, seen: Enhancement) ->
     if vein_hu < max(_WEAK_HU, _WEAK_AGAINST_NOISE * seen.noise_hu * min(*case.grid.spacing_mm, 1)):
         levels = f"{vein_hu:.0f} HU brighter than the liver, in noise of {seen.noise_hu:.0f} HU"
         yield Finding.of("weak_vein_contrast", f"The veins are only {levels}.")
-    steps = case.grid.spacing_mm
-    if case.scan.series and not case.scan.series.is_even:
-        steps = np.diff(case.scan.series.heights_mm)
-        yield Finding.of("uneven_slices", f"The slices lie {steps.min():.3g} to {steps.max():.3g} mm apart.")
-    if steps.max() > _THICK_MM:
-        yield Finding.of("thick_slices", f"The slices lie {steps.max():.3g} mm apart.")
     if share < _FEW_VESSELS:
         yield Finding.of("few_vessels", "Few vessels were found.")
-
-
-def cut_off(liver: Volume, grid: Grid) -> Finding | None:
-    """`liver` lies on a part of the scan's `grid`."""
-    for axis, part in enumerate(grid.box_covering(liver.grid)):
-        for end, is_face in ((0, part.start == 0), (-1, part.stop == grid.shape[axis])):
-            voxels = np.count_nonzero(np.moveaxis(liver.data, axis, 0)[end])
-            if is_face and voxels * grid.voxel_mm3 / grid.spacing_mm[axis] > _CUT_MM2:
-                return Finding.of("liver_cut_off", "The scan's edge cuts the liver.")
-    return None
 
 
 def of_veins(veins: Volume, contrast: Contrast, depth: Volume) -> Iterator[Finding]:

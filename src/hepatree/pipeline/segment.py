@@ -98,7 +98,7 @@ def _loaded(models: Models, source: Source, liver: Source | None, series: str | 
 
     def read() -> Case:
         scan = open_scan(source, series, models)
-        case = Case(scan.ct.grid, scan)
+        case = Case.of(scan)
         if liver is not None:
             check_liver(case := with_masks(case, {"liver": liver}))
         return case

@@ -12,12 +12,13 @@ from hepatree.case import Case
 from hepatree.errors import InputError, reading
 from hepatree.geometry import Volume
 from hepatree.io.cases import find_volume
-from hepatree.io.masks import common_grid, read_label_map, read_mask
+from hepatree.io.masks import common_grid, holds, read_label_map, read_mask
 from hepatree.io.nifti import write_nifti
 from hepatree.io.scan import Scan
 from hepatree.io.volumes import Source
 from hepatree.results.analysis import MEASURES
 from hepatree.results.records import earlier_record, file_hash
+from hepatree.results.summary import SUMMARY
 from hepatree.results.tree import TREE, Graph, fingerprint
 from hepatree.structures import LABEL_MAPS, STRUCTURES
 
@@ -31,7 +32,7 @@ def read_case(folder: Path | None, masks: Mapping[str, Source], scan: Scan | Non
         raise InputError("Give the folder that segment wrote, or a liver mask with `liver`.")
     if masks.keys() & set().union(*_VESSEL_FORMS) not in _VESSEL_FORMS:
         raise InputError("Give the vessels in one form: `vessels`, or `veins`, or `portal` and `hepatic`.")
-    case = Case(scan.ct.grid if scan else common_grid(masks), scan)
+    case = Case.of(scan) if scan else Case(common_grid(masks))
     return with_masks(case, masks)
 
 
@@ -53,6 +54,10 @@ def with_masks(case: Case, masks: Mapping[str, Source]) -> Case:
 def _masks_in(folder: Path, given: Mapping[str, Source]) -> dict[str, Source]:
     if not folder.is_dir():
         raise InputError(f"{folder} is no folder. Give what segment wrote, or `liver` and `vessels`.")
+    if not any(find_volume(folder, name) for name in ("veins", "vessels")) and not earlier_record(
+        folder / SUMMARY
+    ):
+        return _named_masks_in(folder, given)
     hashes = earlier_record(folder / MEASURES).get("mask_files", {})
     # Any other file of a label map's name may be a user's own, unless a record claims it.
     names = [name for name in LABEL_MAPS if name in ("liver", "segments") or f"{name}.nii.gz" in hashes]
@@ -63,6 +68,15 @@ def _masks_in(folder: Path, given: Mapping[str, Source]) -> dict[str, Source]:
             _check_agreement(veins, vessels)
         found |= {"veins": veins} if veins else {"vessels": vessels}
     return {name: path for name, path in found.items() if path}
+
+
+def _named_masks_in(folder: Path, given: Mapping[str, Source]) -> dict[str, Source]:
+    """Another tool's folder, with a file for each structure."""
+    has_vessels = any(form & given.keys() for form in _VESSEL_FORMS)
+    wanted = [name for name in LABEL_MAPS if name not in given and not (name == "veins" and has_vessels)]
+    names = [name for name in wanted if holds(folder, name)]
+    names += ["vessels"] if "veins" in wanted and "veins" not in names and holds(folder, "vessels") else []
+    return dict.fromkeys(names, folder)
 
 
 def _check_agreement(veins: Path, vessels: Path) -> None:

@@ -73,7 +73,8 @@ def describe_tree(anatomy: Anatomy) -> Graph:
     territories_ml, veins = anatomy.territories(anatomy.parenchyma.ml), {n: key for key, n in _VEINS.items()}
     labels = sample(segments, tree.points_mm, nearest=True) if segments else np.zeros(0, int)
     for i, span in enumerate(map(slice, tree.starts, tree.starts + tree.counts, strict=True)):
-        points, radii, crossed = tree.points_mm[span], tree.radii_mm[span], labels[span][labels[span] > 0]
+        points, radii = tree.points_mm[span], tree.radii_mm[span]
+        crossed = [label for label in labels[span].tolist() if label]
         chord_mm = np.linalg.norm(points[-1] - points[0])
         branches.append(
             Branch(

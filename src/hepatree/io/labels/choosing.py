@@ -209,16 +209,10 @@ def _unexplained(labels: list[Label], name: str) -> Label | None:
 
 
 def _unread(label: Label, name: str) -> Finding:
-    return Finding(
-        code="labels_not_read",
-        message=f"The file of the {name} also has labels of unknown meaning, such as number {label.number}. "
-        f"If one is part of the {name}, the figures lack it. Choose all that belong with FILE:LABEL.",
-    )
+    seen = f"The file of the {name} also has labels of unknown meaning, such as number {label.number}."
+    return Finding.of("labels_not_read", seen)
 
 
 def _unknown_names(name: str) -> Finding:
-    return Finding(
-        code="label_names_unknown",
-        message=f"The file of the {name} has no label with a known name, so it was read by its numbers. "
-        "If they mean something else, the figures are wrong. Check them, and confirm with FILE:LABEL.",
-    )
+    seen = f"The file of the {name} has no label with a known name, so it was read by its numbers."
+    return Finding.of("label_names_unknown", seen)

@@ -80,18 +80,9 @@ def _has_default_header(own: Grid, grid: Grid) -> bool:
 
 def _resampled(own: Grid, name: str) -> Finding:
     size = " x ".join(f"{side:.3g}" for side in own.spacing_mm)
-    return Finding(
-        code="mask_resampled",
-        message=f"The {name} mask is on another grid, with voxels of {size} mm, and was resampled by nearest "
-        "neighbour. Its borders may move by half a voxel, and thin vessels may break. Check that it was "
-        "drawn on this scan, or give it on the scan's grid.",
-    )
+    return Finding.of("mask_resampled", f"The {name} mask has another grid, of {size} mm, and was resampled.")
 
 
 def _clipped(share: float, name: str) -> Finding:
-    return Finding(
-        code="mask_beyond_grid",
-        severity="warning" if share > _SLIGHT_SHARE else "note",
-        message=f"{share:.1%} of the {name} mask lies beyond the grid, and counts in no figure. "
-        "If that part matters, give a scan that covers it.",
-    )
+    seen = f"{share:.1%} of the {name} mask lies beyond the grid."
+    return Finding.of("mask_beyond_grid", seen, None if share > _SLIGHT_SHARE else "note")

@@ -22,11 +22,7 @@ _INTERPOLATED_SHARE = 0.08
 _LINE_STEP = 3
 """Every third line of voxels each way is plenty to measure that share."""
 
-CUT_AT_HALF = Finding(
-    code="soft_mask",
-    message="A mask held shades between background and structure, and was cut at half of its full value. "
-    "Its volume depends on that cut. To choose another, threshold the mask yourself.",
-)
+CUT_AT_HALF = Finding.of("soft_mask", "A mask held shades, and was cut at half of its full value.")
 
 
 def whole_numbers(volume: Volume, what: str) -> Volume:
