@@ -11,21 +11,20 @@ from hepatree.geometry import MIRRORS, Grid, Volume, bounding_box, resample, res
 if TYPE_CHECKING:
     from hepatree.inference.predictor import Predictor
 
-MIN_LIVER_ML = 100.0
-MIN_CERTAINTY, SURE = 0.5, 0.68
+MIN_LIVER_ML = 100.0  # Less is a speck of something else, even in a short scan.
+_POSSIBLE, _CERTAIN = 0.1, 0.9  # The probabilities whose counts of voxels give the certainty.
+MIN_CERTAINTY, SURE = 0.5, 0.68  # Other organs stay below the first, and sound livers above the second.
 _LIKELY_MIRRORS = 4  # Each costs a pass of the network, and headers seldom hold the others.
 _SURER = 0.12  # By this much, a mirror image must be more certain than the scan.
-_EDGE_MM = 8.0
-_SMOOTHING_MM = 1.8
-"""Where the network is unsure, its answer is chequered. This much blur evens that out."""
-_OUTLINE = 0.55
-"""Cut at one half, livers come out 2 to 3% too large."""
-_SEGMENT_SPACING_MM = 1.5
+_EDGE_MM = 8.0  # The probability falls to nothing within this of the outline.
+_SMOOTHING_MM = 1.8  # Where the network is unsure, its answer is chequered. This much blur evens that out.
+_OUTLINE = 0.55  # Cut at one half, livers come out 2 to 3% too large.
+_SEGMENT_SPACING_MM = 1.5  # The segments' borders are planes, and need no finer grid.
 
 
 def certainty(probability: Volume) -> float:
     """Of the voxels that the network takes for possibly liver, the share that it is sure of."""
-    sure, possible = (int(np.count_nonzero(probability.data > level)) for level in (0.9, 0.1))
+    sure, possible = (int(np.count_nonzero(probability.data > level)) for level in (_CERTAIN, _POSSIBLE))
     return sure / max(possible, 1)
 
 
