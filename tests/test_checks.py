@@ -101,6 +101,20 @@ def test_a_mirrored_case_is_refused(masks, axes):
         hepatree.analyze(**mirrored)
 
 
+def test_a_remnant_or_a_cut_liver_is_not_taken_for_a_mirrored_one(masks):
+    left = np.isin(masks["segments"].data, (2, 3, 4))
+    remnant = {name: changed(masks[name], left.__mul__) for name in ("liver", "veins", "segments")}
+    assert "segments_missing" in codes(hepatree.analyze(**remnant))
+    lowest = int(np.percentile(np.argwhere(masks["liver"].data)[:, 2], 40))
+    upper = {name: masks[name].crop(np.s_[:, :, lowest:]) for name in ("liver", "veins")}
+    assert "liver_cut_off" in codes(hepatree.analyze(**upper))
+
+
+def test_segment_refuses_a_liver_that_lies_beside_the_scans(phantom):
+    with pytest.raises(InputError, match="not the liver mask's own"):
+        hepatree.segment(phantom.case.ct, liver=changed(phantom.case.liver, lambda d: np.roll(d, 10, axis=2)))
+
+
 def test_a_scan_that_is_not_the_masks_own_is_refused(masks, small_scan):
     other = make_phantom(8, look=Look(2, 3, 80, 10, 0)).case.ct
     for ct in (resample(other, small_scan.grid), small_scan.with_data(small_scan.data[::-1])):

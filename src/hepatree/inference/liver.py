@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hepatree.inference.predictor import Predictor
 
 MIN_LIVER_ML = 100.0  # Less is a speck of something else, even in a short scan.
-_POSSIBLE, _CERTAIN = 0.1, 0.9  # The probabilities whose counts of voxels give the certainty.
+_POSSIBLE, CERTAIN = 0.1, 0.9  # The probabilities whose counts of voxels give the certainty.
 MIN_CERTAINTY, SURE = 0.5, 0.68  # Other organs stay below the first, and sound livers above the second.
 _LIKELY_MIRRORS = 4  # Each costs a pass of the network, and headers seldom hold the others.
 _SURER = 0.12  # By this much, a mirror image must be more certain than the scan.
@@ -24,22 +24,20 @@ _SEGMENT_SPACING_MM = 1.5  # The segments' borders are planes, and need no finer
 
 def certainty(probability: Volume) -> float:
     """Of the voxels that the network takes for possibly liver, the share that it is sure of."""
-    sure, possible = (int(np.count_nonzero(probability.data > level)) for level in (_CERTAIN, _POSSIBLE))
+    sure, possible = (int(np.count_nonzero(probability.data > level)) for level in (CERTAIN, _POSSIBLE))
     return sure / max(possible, 1)
 
 
-def check_orientation(predictor: Predictor, ct: Volume, probability: Volume) -> None:
-    """Refuse a scan whose liver is doubtful as it lies, and plain in a mirror."""
+def mirror_seen(predictor: Predictor, ct: Volume, probability: Volume) -> str | None:
+    """The way to mirror a scan whose liver is doubtful as it lies, and plain in that mirror."""
     if (own := certainty(probability)) >= SURE:
-        return
+        return None
     (image,) = predictor.prepare(ct)
     for way, axes in list(MIRRORS.items())[:_LIKELY_MIRRORS]:
         mirrored = predictor([image.with_data(np.flip(image.data, axes).copy(order="F"))]).mask
         if certainty(mirrored) >= max(SURE, own + _SURER):
-            raise NoLiverError(
-                f"The liver looks right only when the scan is mirrored {way}. Correct the orientation in its "
-                "header or, if the patient truly lies so, give a mask with `liver`."
-            )
+            return way
+    return None
 
 
 def liver_mask(probability: Volume, grid: Grid) -> Volume:

@@ -10,11 +10,14 @@ from hepatree.case import Case
 from hepatree.errors import InputError
 from hepatree.findings import Finding
 from hepatree.geometry import Volume, sample
+from hepatree.inference.liver import MIN_LIVER_ML, SURE, certainty, mirror_seen
 from hepatree.inference.models import Models
 from hepatree.inference.vessels import depth_in_region
+from hepatree.pipeline.coverage import cut_off
 from hepatree.structures import STRUCTURES
 
-_FILLED_FACES, _FILLED_SHARE = 3, 0.5  # No liver covers this share of so many faces of its grid.
+_FILLED_FACES, _FILLED_SHARE = 3, 0.5  # No liver covers this share of so many faces of its own box.
+_BOX_ML = 1500  # Even the box round a liver holds more than this beside it.
 _SECTION_CM2 = 550  # Of an axial slice. The largest liver seen has 324.
 _BODY_CM2, _BODY_SHARE = 330, 0.6  # A slim body has this much, and this share of it on both end slices.
 _MOST_VESSEL_ML, _MOST_VESSEL_SHARE = 1000, 0.5  # Of the liver. No vessel mask is larger.
@@ -34,25 +37,24 @@ _VISIBLE_HU = 5.0  # In their own scan, even the faintest veins differ from the 
 _MOST_HU = 60.0  # No voxel counts for more, or a clip or calcium would pass for veins.
 _BESIDE_MM = 6.0  # Outside most veins, and too near for a bright or fatty region to count.
 _LEAST_VEINS_ML = 3.0  # Less is too little to tell.
+_WHOLE_LIVER_ML = 700  # Less is a part of an adult's.
+RECOGNISED = 0.6  # The liver model's mean probability is above this in true masks.
 _POINTS = 20_000  # Enough voxels of a mask to judge it by.
 
 
 def check_liver(case: Case) -> None:
-    liver, box = case["liver"], case.grid.box_covering(case["liver"].grid)
-    filled = sum(
-        is_face
-        and np.count_nonzero(liver.data.take(end, axis)) * size > _FILLED_SHARE * np.prod(case.grid.shape)
-        for axis, (span, size) in enumerate(zip(box, case.grid.shape, strict=True))
-        for end, is_face in ((0, span.start == 0), (-1, span.stop == size))
-    )
-    if filled >= _FILLED_FACES and not liver.data.all() and liver.data[np.ix_(*[[0, -1]] * 3)].all():
+    liver = case["liver"].trim()
+    faces = (liver.data.take(end, axis) for axis in range(3) for end in (0, -1))
+    is_box = liver.ml > _BOX_ML and sum(face.mean() > _FILLED_SHARE for face in faces) >= _FILLED_FACES
+    hollow_ml = liver.data.size * liver.grid.voxel_mm3 / 1000 - liver.ml
+    if is_box and liver.data[np.ix_(*[[0, -1]] * 3)].all() and hollow_ml > MIN_LIVER_ML:
         raise InputError("The liver mask is no liver: it is inverted, and marks all round it. Invert it.")
     across = tuple(axis for axis in range(3) if axis != liver.grid.slice_axis)
     areas_cm2 = (
         liver.data.sum(axis=across, dtype=np.uint32) * liver.grid.voxel_mm3 / liver.grid.slice_mm / 100
     )
     is_body = areas_cm2.max() > _BODY_CM2 and areas_cm2[[0, -1]].min() > _BODY_SHARE * areas_cm2.max()
-    if is_body or areas_cm2.max() > _SECTION_CM2 or filled >= _FILLED_FACES:
+    if is_body or areas_cm2.max() > _SECTION_CM2 or is_box:
         raise InputError(
             f"The liver mask is no liver: at {liver.ml:.0f} ml it is more like the whole body. "
             "Give the liver alone."
@@ -68,18 +70,13 @@ def checked(case: Case, names: Collection[str]) -> Case:
         )
     if "liver" in names:
         check_liver(case)
-    # A mask that `segment` was given for a mirrored patient has its finding already.
-    if all(f.code != "liver_mirrored" for f in case.findings) and (way := plausibility.mirrored(liver)):
-        raise InputError(
-            f"The liver has a liver's shape only when it is mirrored {way}. Correct the orientation in the "
-            "headers of the masks and the scan."
-        )
+    _check_orientation(case)
     if case.scan and case.origin("liver") == "given":
         _check_scan(case.ct, liver, vessels)
     if not names:
         return case
     depth = depth_in_region(liver)
-    if vessels.data.any() and np.mean(sample(depth, _points(vessels)) > 0) < _ENCLOSED_SHARE:
+    if vessels.data.any() and np.mean(sample(depth, points_in(vessels)) > 0) < _ENCLOSED_SHARE:
         raise InputError("The vessels lie outside the liver mask. Is it the liver, and of the same scan?")
     if "veins" in names:
         _check_veins(case)
@@ -89,9 +86,38 @@ def checked(case: Case, names: Collection[str]) -> Case:
     )
 
 
+def mirrored_way(case: Case) -> str | None:
+    """As far as its shape can tell. A part of a liver may have any shape."""
+    liver = case["liver"]
+    is_whole = liver.ml >= _WHOLE_LIVER_ML and not cut_off(liver, case.grid, None)
+    return plausibility.mirrored(liver) if is_whole else None
+
+
+def _check_orientation(case: Case) -> None:
+    """After a resection a liver may look mirrored, so its segments and its scan have the last word."""
+    liver, segments = case["liver"], case.get("segments")
+    if case.origin("liver") == "model" or any(finding.code == "liver_mirrored" for finding in case.findings):
+        return
+    way = mirrored_way(case)
+    if segments and liver.with_data(liver.data * segments.data).ml > _WHOLE_SHARE * liver.ml:
+        is_labelled = np.count_nonzero(list(case.volumes_ml("segments").values())) >= _LEAST_SEGMENTS
+        way = None if is_labelled and not plausibility.misplaced_segment(segments) else way
+    elif case.scan:
+        predictor = Models.portable()["liver"]
+        probability = predictor.on_scan(case.ct).mask
+        if sample(probability, points_in(liver)).mean() > RECOGNISED and certainty(probability) >= SURE:
+            return
+        way = way or mirror_seen(predictor, case.ct, probability)
+    if way:
+        raise InputError(
+            f"The liver looks right only when it is mirrored {way}. Correct the orientation in the headers "
+            "of the masks and the scan. If it is a remnant, give its `segments` or the scan with `ct`."
+        )
+
+
 def _check_scan(ct: Volume, liver: Volume, vessels: Volume) -> None:
-    liver_hu, inner = sample(ct, _points(liver), nearest=True), liver.with_data(liver.data * vessels.data)
-    if (share := _foreign_share(liver_hu)) > _FOREIGN_SHARE:
+    liver_hu, inner = sample(ct, points_in(liver), nearest=True), liver.with_data(liver.data * vessels.data)
+    if (share := foreign_share(liver_hu)) > _FOREIGN_SHARE:
         cause = f"{share:.0%} of the liver mask lies on fat, air or bone"
     elif inner.ml > _LEAST_VEINS_ML and abs(_standing_out_hu(ct, liver, inner)) < _VISIBLE_HU:
         cause = "it shows no veins where the masks have them"
@@ -104,7 +130,7 @@ def _check_scan(ct: Volume, liver: Volume, vessels: Volume) -> None:
 
 def _standing_out_hu(ct: Volume, liver: Volume, vessels: Volume) -> float:
     """How much brighter the scan is in the vessels than in the liver just beside them."""
-    points = _points(vessels)
+    points = points_in(vessels)
     beside = points + _BESIDE_MM * np.vstack([np.eye(3), -np.eye(3)])[np.arange(len(points)) % 6]
     is_parenchyma = sample(liver, beside, nearest=True) > sample(vessels, beside, nearest=True)
     differences = (sample(ct, points) - sample(ct, beside))[is_parenchyma]
@@ -123,7 +149,7 @@ def _check_veins(case: Case) -> None:
         predictor = Models.portable()["veins"]
         probability = predictor(predictor.prepare(None, liver, case["veins"])).mask
         disputed = [
-            np.mean((sample(probability, _points(mask)) > 0.5) != is_portal)
+            np.mean((sample(probability, points_in(mask)) > 0.5) != is_portal)
             for mask, is_portal in zip(masks, (True, False), strict=True)
             if mask.data.any()
         ]
@@ -166,23 +192,23 @@ def _of_tumours(case: Case, depth: Volume) -> Iterator[Finding]:
     if outside.ml < _SPECK_ML:
         return
     advice = "Check that the mask is of this scan and not flipped, and remove any tumour of another organ."
-    apart = [mask for mask in lesion_masks(tumours) if sample(depth, _points(mask)).max() < -_APART_MM]
+    apart = [mask for mask in lesion_masks(tumours) if sample(depth, points_in(mask)).max() < -_APART_MM]
     if (apart_ml := sum(mask.ml for mask in apart)) >= _SPECK_ML:
         raise InputError(f"{apart_ml:.1f} ml of tumour lie outside the liver, and do not touch it. {advice}")
     if outside.ml < _RIM_SHARE * tumours.ml:
         return
     seen = f"{outside.ml:.1f} of {tumours.ml:.1f} ml of tumour lie outside the liver mask"
-    bulge = (points := _points(outside))[sample(depth, points) < -_RIM_MM]
-    if case.scan and len(bulge) and _foreign_share(sample(case.ct, bulge)) > _FOREIGN_BULGE_SHARE:
+    bulge = (points := points_in(outside))[sample(depth, points) < -_RIM_MM]
+    if case.scan and len(bulge) and foreign_share(sample(case.ct, bulge)) > _FOREIGN_BULGE_SHARE:
         raise InputError(f"{seen}, on fat, air or bone. {advice}")
     yield Finding.of("tumour_outside_liver", f"{seen}.")
 
 
-def _foreign_share(hu: np.ndarray) -> float:
+def foreign_share(hu: np.ndarray) -> float:
     return float(np.mean((hu < _TISSUE_HU[0]) | (hu > _TISSUE_HU[1])))
 
 
-def _points(mask: Volume) -> np.ndarray:
+def points_in(mask: Volume) -> np.ndarray:
     """Evenly among its voxels, whatever their axis order."""
     mask = mask.in_lps_order()
     voxels = np.flatnonzero(mask.data.T)

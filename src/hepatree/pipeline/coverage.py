@@ -8,6 +8,8 @@ from hepatree.geometry import Grid, Volume, resample_labels
 
 _CUT_MM2 = 1000
 """A liver that meets the scan's edge over a larger area is cut off; over a smaller one, it merely touches."""
+_DEEP_CUT_MM2 = 3500
+"""A smaller cut through the dome takes about 1% of the liver, and a crop to the liver's slices leaves one."""
 _SAMPLE_MM, _CONTACT_MM = 2.5, 5.0
 """Padding is sought in voxels this far apart. An outline may stop so far from it; a body wall is thicker."""
 _AIR_HU = -1000
@@ -28,13 +30,12 @@ _SCANNER_MATRIX = 512
 
 def cut_off(liver: Volume, grid: Grid, ct: Volume | None) -> Finding | None:
     """Whether the liver ends at a face of `grid`, from which it is cropped, or at the padding of `ct`."""
-    if _on_faces_mm2(liver, grid) > _CUT_MM2:
-        edge = "The scan's edge"
-    elif ct is not None and _meets_padding(liver, ct):
-        edge = "The edge of the field of view, beyond which the scan holds only padding,"
-    else:
+    if (area_mm2 := _on_faces_mm2(liver, grid)) <= _DEEP_CUT_MM2 and ct and _meets_padding(liver, ct):
+        return Finding.of("liver_cut_off", "The field of view cuts the liver: beyond it is only padding.")
+    if area_mm2 <= _CUT_MM2:
         return None
-    return Finding.of("liver_cut_off", f"{edge} cuts the liver.")
+    seen = f"The scan's edge cuts the liver over {area_mm2 / 100:.0f} square centimetres."
+    return Finding.of("liver_cut_off", seen, None if area_mm2 > _DEEP_CUT_MM2 else "warning")
 
 
 def _on_faces_mm2(liver: Volume, grid: Grid) -> float:

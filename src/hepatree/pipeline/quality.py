@@ -7,13 +7,13 @@ from functools import partial
 from hepatree.anatomy.bridges import Contrast
 from hepatree.anatomy.centreline import is_attached, trace_veins
 from hepatree.anatomy.phase import Enhancement
-from hepatree.anatomy.plausibility import mirrored
 from hepatree.anatomy.tree import Tree
 from hepatree.case import Case
-from hepatree.errors import NotALiverScanError
+from hepatree.errors import InputError, NotALiverScanError
 from hepatree.findings import Finding
-from hepatree.geometry import Volume, resample_labels
-from hepatree.inference.liver import SURE, certainty
+from hepatree.geometry import Volume, sample
+from hepatree.inference.liver import CERTAIN, SURE, certainty
+from hepatree.pipeline.checks import RECOGNISED, foreign_share, mirrored_way, points_in
 from hepatree.pipeline.coverage import cut_off, doubtful_spacing
 from hepatree.structures import HEPATIC, PORTAL, STRUCTURES
 
@@ -23,7 +23,9 @@ _WEAK_HU, _WEAK_AGAINST_NOISE = 35, 2.5  # Below either, a quarter of the branch
 _INVISIBLE_HU, _DULL_HU = 10, 110  # Veins that stand out less, in a liver with nothing brighter, are guessed.
 _NO_VESSELS, _FEW_VESSELS = 0.001, 0.01  # Shares of the liver's volume, of which about 0.05 is usual.
 _ATTACHED_PERCENT = 75  # Of a vein's length. Sound trees have 80 or more on their roots.
-_RECOGNISED = 0.6  # The liver model's mean probability is above this in true masks.
+_FOREIGN_SHARE = 0.05  # Of a given liver, on fat, air or bone. True masks have under 0.01.
+_DISPLACED_SHARE, _MISSED_SHARE = 0.06, 0.2  # Of what the model is sure of. True masks miss up to 0.03.
+_PLAINLY_LIVER = 0.85  # The model's mean probability in a mask that is certainly not mirrored.
 _MAYBE_BROKEN_PERCENT = 80  # Only below this estimate of the share on the root is a tree traced to find out.
 
 
@@ -52,14 +54,24 @@ def of_liver(case: Case, probability: Volume) -> Iterator[Finding | None]:
     if not any(flaws) and not _LIVER_ML[0] <= liver.ml <= _LIVER_ML[1]:
         yield Finding.of("implausible_volume", f"{liver.ml:.0f} ml is unusual for an adult's liver.")
     if case.origin("liver") == "given":
-        if way := mirrored(liver):
-            yield Finding.of("liver_mirrored", f"The given liver has its shape only when mirrored {way}.")
-        near = probability.crop(probability.grid.box_covering(liver.grid))
-        inside = near.data[resample_labels(liver, near.grid).data != 0]
-        if not inside.size or inside.mean() < _RECOGNISED:
-            yield Finding.of("liver_not_recognised", "Much of the given mask does not look like liver.")
+        yield from _of_given_liver(case, probability)
     elif certainty(probability) < SURE:
         yield Finding.of("liver_uncertain", "The liver's outline is uncertain.")
+
+
+def _of_given_liver(case: Case, probability: Volume) -> Iterator[Finding]:
+    points, sure = points_in(case["liver"]), probability.with_data(probability.data > CERTAIN)
+    recognised, foreign = sample(probability, points).mean(), foreign_share(sample(case.ct, points))
+    missed = 1 - sample(case["liver"].pad(1), points_in(sure), nearest=True).mean() if sure.data.any() else 0
+    if foreign > _FOREIGN_SHARE and missed > _DISPLACED_SHARE:
+        raise InputError(
+            f"The CT is not the liver mask's own: {foreign:.0%} of the mask lies on fat, air or bone, and "
+            "the scan's liver lies partly outside it. Give the scan and phase that it was drawn on."
+        )
+    if recognised < RECOGNISED or foreign > _FOREIGN_SHARE or missed > _MISSED_SHARE:
+        yield Finding.of("liver_not_recognised", "The given mask and the liver in the scan differ much.")
+    if recognised < _PLAINLY_LIVER and (way := mirrored_way(case)):
+        yield Finding.of("liver_mirrored", f"The given liver has its shape only when mirrored {way}.")
 
 
 def of_scan(case: Case, vessels_ml: float, vein_hu: float, seen: Enhancement) -> Iterator[Finding]:

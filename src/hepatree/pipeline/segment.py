@@ -13,7 +13,8 @@ from hepatree.anatomy import couinaud
 from hepatree.anatomy.bridges import Contrast
 from hepatree.anatomy.phase import Enhancement, measure_enhancement
 from hepatree.case import Case
-from hepatree.inference.liver import check_orientation, couinaud_segments, liver_mask
+from hepatree.errors import NoLiverError
+from hepatree.inference.liver import couinaud_segments, liver_mask, mirror_seen
 from hepatree.inference.models import Models
 from hepatree.inference.prepare import liver_median_hu
 from hepatree.inference.vessels import find_vessels
@@ -113,7 +114,11 @@ def _with_liver(case: Case, models: Models) -> Case:
     """And with its segments. From here on, all work is on the liver's box."""
     found = models["liver"].on_scan(case.ct)
     if not case.get("liver"):
-        check_orientation(models["liver"], case.ct, found.mask)
+        if way := mirror_seen(models["liver"], case.ct, found.mask):
+            raise NoLiverError(
+                f"The liver looks right only when the scan is mirrored {way}. Correct the orientation in its "
+                "header or, if the patient truly lies so, give a mask with `liver`."
+            )
         case = case.with_map("liver", liver_mask(found.mask, case.grid), "model").cropped()
     case = case.with_map("segments", couinaud_segments(found.divisions, case["liver"]), "model")
     return case.with_findings(*quality.of_liver(case, found.mask))
