@@ -10,7 +10,6 @@ import numpy as np
 import pydicom
 import pytest
 from helpers import compress, item, small_ct, world_points, write_series
-from hepatree.export.structures import LIVER
 from pydicom import uid
 from pydicom.encaps import encapsulate
 from test_dicom import CT, assert_reads_as
@@ -23,6 +22,7 @@ from hepatree.geometry import Volume
 from hepatree.io.dicom_kinds import kind_named
 from hepatree.io.scan import open_study
 from hepatree.pipeline.series import open_scan
+from hepatree.structures import STRUCTURES
 
 LONG = small_ct(shape=(23, 19, 30))
 
@@ -227,8 +227,8 @@ def test_12_bit_jpeg_names_the_way_out(tmp_path):
 
 def exported(scan, mask):
     source = SourceSlices(scan.series)
-    planes = {LIVER: source.planes(mask)}
-    return [pydicom.dcmread(BytesIO(write(planes, source, True))) for write in (segmentation, structure_set)]
+    planes = {STRUCTURES["liver"]: source.planes(mask)}
+    return [pydicom.dcmread(BytesIO(write(planes, source, set()))) for write in (segmentation, structure_set)]
 
 
 @pytest.mark.filterwarnings("error")
