@@ -22,6 +22,9 @@ _PLAIN_BLOOD_HU = 40  # What enhancement is counted from.
 _ARTERIAL_HU, _ARTERIAL_RATIO = 70, 4.5
 """In the arterial phase the aorta outshines the liver's veins by more than this, and has gained this many
 times as much as the parenchyma. Early portal-venous scans reach a ratio of 3.9."""
+_PEAK_HU = 230
+"""Late in the arterial phase the liver has gained much too, but the aorta is still over this. In early
+portal-venous scans it is about 200 HU."""
 _DEPOSIT_HU, _DEPOSIT_HALO_MM = 200, 6
 """Embolic oil, calcium and clips are denser than this, and brighten what lies this near."""
 _FEATURELESS_HU, _MARROW_HU = 30, 150
@@ -81,7 +84,7 @@ def measure_enhancement(ct: Volume, liver: Volume) -> Enhancement:
         [p.index_to_world(np.argwhere(mask[..., None])[::3]) for p, mask in zip(planes, inner, strict=True)]
     )
     return Enhancement(
-        phase=_phase(liver_hu, _undeposited_hu(hu, inner), aorta),
+        phase=_phase(liver_hu, veins_hu, _undeposited_hu(hu, inner), aorta),
         liver_hu=round(liver_hu),
         veins_hu=round(veins_hu),
         aorta_hu=round(aorta.hu) if aorta else None,
@@ -89,7 +92,7 @@ def measure_enhancement(ct: Volume, liver: Volume) -> Enhancement:
     )
 
 
-def _phase(liver_hu: float, undeposited_hu: float, aorta: _Aorta | None) -> Phase:
+def _phase(liver_hu: float, veins_hu: float, undeposited_hu: float, aorta: _Aorta | None) -> Phase:
     if aorta is None:
         return "unenhanced" if undeposited_hu < _BLOOD_HU else "venous"
     is_dark = liver_hu < _BLOOD_HU or undeposited_hu < _PLAIN_LIVER_HU
@@ -98,7 +101,9 @@ def _phase(liver_hu: float, undeposited_hu: float, aorta: _Aorta | None) -> Phas
     if (is_dark and aorta.hu < _BLOOD_HU) or (is_featureless and not has_bolus):
         return "unenhanced"
     has_gained = aorta.hu - _PLAIN_BLOOD_HU > _ARTERIAL_RATIO * (liver_hu - _PLAIN_BLOOD_HU)
-    return "arterial" if has_bolus and has_gained and aorta.hu > undeposited_hu + _ARTERIAL_HU else "venous"
+    is_early = has_gained and aorta.hu > undeposited_hu + _ARTERIAL_HU
+    is_late = aorta.hu > max(_PEAK_HU, veins_hu + _ARTERIAL_HU)
+    return "arterial" if has_bolus and (is_early or is_late) else "venous"
 
 
 def _undeposited_hu(hu: np.ndarray, liver: np.ndarray) -> float:
