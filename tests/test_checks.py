@@ -218,3 +218,14 @@ def test_segment_reports_the_broken_tree_that_analyze_does(phantom):
 def test_a_stored_finding_gains_the_severity_of_its_kind():
     assert Finding.model_validate({"code": "liver_cut_off", "message": ""}).severity == "serious"
     assert all(Finding.of(code, "Seen.").message.count(". ") >= 2 for code in KINDS)
+
+
+def test_a_totalsegmentator_folder_is_analysed_as_it_is(masks, tmp_path):
+    plain = {"liver": masks["liver"], "liver_tumor": masks["tumour"], "spleen": ball(masks["liver"], 0, 5)}
+    plain |= {"liver_vessels": relabelled(masks["veins"], [0, 1, 1])}
+    plain |= {f"liver_segment_{n}": relabelled(masks["segments"], np.arange(9) == n) for n in range(1, 9)}
+    for name, mask in plain.items():
+        write_nifti(mask, tmp_path / f"{name}.nii.gz")
+    found, expected = hepatree.analyze(tmp_path).measures, hepatree.analyze(**masks).measures
+    assert (found.segments_ml, found.tumour_ml) == (expected.segments_ml, expected.tumour_ml)
+    assert found.portal.ml == pytest.approx(expected.portal.ml, rel=0.25)
