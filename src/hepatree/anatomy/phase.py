@@ -22,7 +22,7 @@ _PLAIN_BLOOD_HU = 40  # What enhancement is counted from.
 _ARTERIAL_HU, _ARTERIAL_RATIO = 70, 4.5
 """In the arterial phase the aorta outshines the liver's veins by more than this, and has gained this many
 times as much as the parenchyma. Early portal-venous scans reach a ratio of 3.9."""
-_PEAK_HU = 230
+_PEAK_HU = 250
 """Late in the arterial phase the liver has gained much too, but the aorta is still over this. In early
 portal-venous scans it is about 200 HU."""
 _DEPOSIT_HU, _DEPOSIT_HALO_MM = 200, 6
