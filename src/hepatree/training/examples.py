@@ -107,7 +107,7 @@ def to_example(case: LabelledScan, recipe: Recipe) -> Example:
         weight = known.astype(np.float32)
         trunk = [round(_TRUNK_MM / mm) | 1 for mm in image.grid.spacing_mm[::-1]]
         filled = ndimage.uniform_filter(target.T, trunk).T
-        weight *= (recipe.training.vessel_weight * recipe.training.thin_weight ** (1 - 2 * filled)) ** target
+        weight *= recipe.training.weigh(target, filled)
     if not structure.any() or not anywhere.any():
         raise InputError(f"Case {case.name} shows no {spec.task} to learn from.")
     return _example(case.name, channels, target, weight, parts, (structure, anywhere))

@@ -1,5 +1,6 @@
 """Smooth fields over a patch."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -19,3 +20,17 @@ def smooth_field(controls: np.ndarray, shape: tuple[int, ...], device: torch.dev
 def _weights(count: int, size: int, device: torch.device) -> Tensor:
     distances = (torch.linspace(0, count - 1, size) - torch.arange(count)[:, None]).abs()
     return (1 - distances).clamp(min=0).to(device)
+
+
+def blur(values: Tensor, sigma_voxels: Iterable[float]) -> Tensor:
+    """A Gaussian over a (d, h, w) patch. Three products of matrices are quicker than a convolution."""
+    for sigma in sigma_voxels:
+        values = values.movedim(0, -1) @ _gaussian(len(values), float(sigma), values.device)
+    return values
+
+
+@lru_cache(64)
+def _gaussian(size: int, sigma: float, device: torch.device) -> Tensor:
+    distances = (torch.arange(size) - torch.arange(size)[:, None]).abs() / sigma
+    weights = (-0.5 * distances.square()).exp() * (distances < 4)  # Denormal numbers would be slow.
+    return (weights / weights.sum(dim=0)).to(device)

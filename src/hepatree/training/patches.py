@@ -9,17 +9,20 @@ from torch import Tensor
 from torch.nn import functional
 
 from hepatree.models.method import Batch
-from hepatree.training.appearance import change_appearance
+from hepatree.training.appearance import change_appearance, loosen_mask
 from hepatree.training.examples import Example
-from hepatree.training.fields import smooth_field
+from hepatree.training.fields import blur, smooth_field
 from hepatree.training.recipe import Recipe
+
+_LESION_MM = 8.0
+"""A lesion that fills little of a Gaussian this wide counts as thin."""
 
 
 def draw_batch(examples: Sequence[Example], recipe: Recipe, rng: np.random.Generator) -> Batch:
     """A batch that depends on `rng` alone, so that a resumed run draws the same ones."""
     chances = np.array([example.chance for example in examples])
     chosen = rng.choice(len(examples), recipe.training.batch, p=chances / chances.sum())
-    patches = [_draw_patch(examples[i], recipe, rng) for i in chosen]
+    patches = [_draw_patch(examples[i], recipe, rng) for i in chosen.tolist()]
     return Batch(*(torch.stack(field) for field in zip(*patches, strict=True)))
 
 
@@ -35,16 +38,25 @@ def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> t
     unit = ((controls - low) / (high - low - 1) * 2 - 1)[..., ::-1]
     grid = smooth_field(np.moveaxis(unit, -1, 0), tuple(shape), device).movedim(0, -1)[None]
 
-    image, *masks, target, weight = functional.grid_sample(
-        example.channels[slice(None), *box][None].float(), grid, align_corners=True
-    )[0]
+    spec, changes, spacing_mm = recipe.model, recipe.augmentation, example.spacing_mm
+    # A tumour model's weight is made anew below. Only contiguous float16 converts quickly.
+    channels = example.channels[: -1 if recipe.finds_tumours else None, *box].contiguous().float()
+    sampled = functional.grid_sample(channels[None], grid, align_corners=True)[0]
+    (image, *masks, target), weight = sampled[: len(spec.inputs) + 1], sampled[-1]
     if example.parts is None:
         parts = torch.zeros((), dtype=torch.uint8, device=device).expand(image.shape)
     else:
         source = example.parts[box][None, None].float()
         parts = functional.grid_sample(source, grid, "nearest", align_corners=True)[0, 0].byte()
-    if recipe.augmentation.changes_values:
-        image = change_appearance(image, target, example.spacing_mm, recipe, rng)
+    liver = masks[spec.inputs.index("liver") - len(spec.inputs)] if "liver" in spec.inputs[1:] else target
+    if changes.changes_values:
+        tumours = target if recipe.finds_tumours else torch.zeros_like(target)
+        image = change_appearance(image, liver, tumours, spacing_mm, recipe, rng)
+    if changes.loose_liver and rng.random() < changes.loose_liver:
+        liver[:] = loosen_mask(liver, spacing_mm, rng)
+    if recipe.finds_tumours:  # Both the lesions and the mask may be new.
+        filled = blur(target, _LESION_MM / spacing_mm)
+        weight = torch.maximum(liver, target) * recipe.training.weigh(target, filled)
     return torch.stack([image, *masks]), target[None], weight[None], parts[None]
 
 

@@ -51,6 +51,12 @@ class Augmentation(Settings):
     fatty_liver: Share = 0
     tumours: Share = 0
     masses: Share = 0
+    loose_liver: Share = 0
+    """The share of patches whose liver mask, as an input, is made to err as an automatic one does."""
+
+    @property
+    def adds_disease(self) -> bool:
+        return bool(self.fatty_liver or self.tumours or self.masses)
 
     @property
     def deforms(self) -> bool:
@@ -58,7 +64,7 @@ class Augmentation(Settings):
 
     @property
     def changes_values(self) -> bool:
-        shares = (self.thick_slices, self.narrow_window, self.fatty_liver, self.tumours, self.masses)
+        shares = (self.thick_slices, self.narrow_window, self.adds_disease)
         return bool(self.contrast != (1, 1) or self.shift_hu or self.noise_hu or any(shares))
 
 
@@ -74,9 +80,9 @@ class Training(Settings):
     foreground: Share = 0.5
     """The share of patches that are centred near the structure."""
     vessel_weight: PositiveFloat = 1.0
-    """What a vessel voxel counts for in the loss, against the background's 1."""
+    """What a vessel or tumour voxel counts for in the loss, against the background's 1."""
     thin_weight: PositiveFloat = 1.0
-    """A further factor for thin vessels. A voxel deep in a trunk gets its inverse."""
+    """A further factor for thin vessels and small lesions. A voxel deep in a large one gets its inverse."""
     learning_rate: PositiveFloat = 3e-3
     schedule: Literal["linear", "constant"] = "linear"
     clip_gradient: NonNegativeFloat = 5
@@ -87,6 +93,10 @@ class Training(Settings):
     seed: NonNegativeInt = 0
     validate_every: PositiveInt = 1000
     checkpoint_every: PositiveInt = 200
+
+    def weigh(self, target: Any, filled: Any) -> Any:
+        """Each voxel's weight in the loss, from arrays or tensors of the target and of its local mean."""
+        return (self.vessel_weight * self.thin_weight ** (1 - 2 * filled)) ** target
 
 
 class Recipe(Settings):
@@ -113,9 +123,19 @@ class Recipe(Settings):
             raise ValueError("augmentation.mirror would swap the liver's left and right")
         if "ct" not in self.model.inputs and (changes.changes_values or self.split):
             raise ValueError("a model that sees no ct takes no augmentation in HU, and no split")
-        if self.model.task != "liver" and (changes.fatty_liver or changes.tumours or changes.masses):
-            raise ValueError("augmentation.fatty_liver, tumours and masses are for liver models")
+        if changes.adds_disease and not (self.model.task == "liver" or self.finds_tumours):
+            raise ValueError(
+                "augmentation.fatty_liver, tumours and masses are for liver models, and for tumour models "
+                "that take the ct and the liver"
+            )
+        if changes.loose_liver and "liver" not in self.model.inputs[1:]:
+            raise ValueError("augmentation.loose_liver needs the liver as a further input")
         return self
+
+    @property
+    def finds_tumours(self) -> bool:
+        """Whether the model learns tumours inside a liver mask that it is given."""
+        return self.model.outputs[0] == "tumours" and "liver" in self.model.inputs[1:]
 
     def on_fold(self, fold: int) -> Recipe:
         if self.split is None:

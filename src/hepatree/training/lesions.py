@@ -1,0 +1,186 @@
+"""Simulated liver lesions, painted into a patch. Axes are (S, P, L), and values count from the liver's HU."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hepatree.training.fields import blur, smooth_field
+
+Range = tuple[float, float]
+Box = tuple[slice, ...]
+
+
+class Kind(NamedTuple):
+    """A kind of lesion as it looks in the portal-venous phase. Each patient draws from the ranges."""
+
+    share: float
+    """Of patients."""
+    contrast_hu: Range | None
+    """Against the parenchyma. None is fluid, whatever the parenchyma."""
+    texture_hu: Range
+    """The standard deviation of its mottling."""
+    edge_mm: Range
+    """The width over which it fades into the parenchyma."""
+    roughness: Range
+    """Of its outline, as a share of its radius."""
+    rim: float
+    """The share of lesions with a rim: bright round a dark lesion, and dark round a bright one."""
+    necrosis: float
+    """The share of lesions with a fluid centre."""
+    deposits: float
+    """The share of lesions that hold embolic oil or calcium."""
+
+
+KINDS = {
+    "cyst": Kind(0.10, None, (0, 2), (1, 2.5), (0.02, 0.1), 0, 0, 0),
+    "metastasis": Kind(0.50, (-70, -20), (2, 14), (1.5, 6), (0.04, 0.22), 0.2, 0.3, 0.06),
+    "nearly isodense": Kind(0.20, (-25, -11), (2, 11), (1.5, 4), (0.04, 0.16), 0.1, 0.2, 0.03),
+    "mixed": Kind(0.13, (-32, 6), (14, 30), (1.5, 4), (0.04, 0.16), 0.3, 0.5, 0.2),
+    "bright": Kind(0.07, (16, 50), (5, 20), (1.5, 4), (0.04, 0.14), 0.3, 0.4, 0.1),
+}
+
+SMALL_RADIUS_MM, LARGE_RADIUS_MM = (2.5, 24.0), (20.0, 90.0)
+"""Lesions are 5 mm to 18 cm wide."""
+_FLUID_HU = (0.0, 35.0)
+"""From a simple cyst to necrosis."""
+_RIM_HU = (8.0, 35.0)
+"""How far a rim differs from the parenchyma."""
+_DEPOSIT_HU = (80.0, 400.0)
+"""What oil or calcium adds."""
+_VISIBLE_HU_MM = 100.0
+"""Contrast times radius. A fainter lesion is lost in the noise, and would teach the network to guess."""
+_PARENCHYMA_HU = 18.0
+"""What differs from the liver by more than this, once blurred, is a vessel or an edge."""
+_LEAST_RIMMED_MM = 6.0
+"""In a lesion of smaller radius, rim and centre blur into one."""
+_LEAST_MASS_MM = 10.0
+"""A lesion of smaller radius displaces nothing visibly, and has no room for necrosis or deposits."""
+_MOST_PUSH = 0.45
+"""The share of its radius by which a mass may displace the tissue at its surface."""
+_PUSHING, _EXOPHYTIC, _MULTIPLE = 0.5, 0.15, 0.4
+"""The shares of masses that displace tissue and that grow through the capsule, and of patients with many."""
+_MOST_EXOPHYTIC_MM = 45.0
+"""One of greater radius would replace the body wall, so it bulges by pushing alone."""
+_REACH = 1.6
+"""How far a lumpy ball and its push may reach, in radii."""
+
+
+@dataclass(frozen=True)
+class Patch:
+    """What disease changes, in place."""
+
+    channels: Tensor
+    """The HU less `zero_hu`, and the shares of each voxel that are liver and that are tumour."""
+    spacing_mm: np.ndarray
+
+    def places(self) -> np.ndarray:
+        """Some voxels that are wholly liver."""
+        return torch.nonzero(self.channels[1, ::3, ::3, ::3] > 0.9).cpu().numpy() * 3
+
+    def ball(
+        self, centre: np.ndarray, radius_mm: float, roughness: float, rng: np.random.Generator
+    ) -> tuple[Box, Tensor]:
+        """The box round a lumpy ball, and the depth in mm below its surface."""
+        reach = _REACH * radius_mm / self.spacing_mm + 1
+        box = tuple(slice(max(int(c - r), 0), int(c + r) + 2) for c, r in zip(centre, reach, strict=True))
+        shape, device = tuple(self.channels[0][box].shape), self.channels.device
+        z, y, x = (
+            ((torch.arange(n, device=device) + part.start - float(c)) * mm * rng.uniform(0.85, 1.2)).square()
+            for n, part, c, mm in zip(shape, box, centre, self.spacing_mm, strict=True)
+        )
+        lumps = rng.normal(0, roughness, (rng.integers(5, 10),) * 3).clip(-0.3, 0.3)
+        distance = (z[:, None, None] + y[:, None] + x).sqrt_()
+        return box, smooth_field(radius_mm * (1 + lumps), shape, device).sub_(distance)
+
+    def mottling(self, like: Tensor, grain_mm: float, rng: np.random.Generator) -> Tensor:
+        """A smooth random field of about unit variance."""
+        counts = (np.array(like.shape) * self.spacing_mm / grain_mm).astype(int) + 2
+        return smooth_field(rng.normal(0, 1.8, counts), tuple(like.shape), like.device)
+
+
+def add_lesions(
+    patch: Patch, liver_hu: float, water_hu: float, large: float, rng: np.random.Generator
+) -> None:
+    """One patient's lesions, all of one kind. In the share `large` of patients, the first is large."""
+    kind = list(KINDS.values())[rng.choice(len(KINDS), p=[each.share for each in KINDS.values()])]
+    places, noise = patch.places(), _noise(patch, liver_hu, rng)
+    voxel_mm = patch.spacing_mm.min()
+    fluid_hu = water_hu + rng.uniform(*_FLUID_HU) - liver_hu
+    contrast_hu = rng.uniform(*kind.contrast_hu) if kind.contrast_hu else fluid_hu
+    for index in range(rng.integers(3, 10) if rng.random() < _MULTIPLE else rng.integers(1, 3)):
+        least, most = LARGE_RADIUS_MM if index == 0 and rng.random() < large else SMALL_RADIUS_MM
+        # A first lesion is rarely the smallest, and its satellites rarely the largest.
+        radius_mm = least * (most / least) ** (rng.random() ** (0.5 if index == 0 and least < 10 else 1.2))
+        centre, is_mass = rng.choice(places), radius_mm > _LEAST_MASS_MM
+        box, depth = patch.ball(centre, radius_mm, rng.uniform(*kind.roughness), rng)
+        if is_mass and rng.random() < _PUSHING:
+            _push(patch, box, centre, (1 + depth / ((_REACH - 1) * radius_mm)).clamp_(0, 1), rng)
+        hu, liver, tumours = patch.channels[:, *box]
+        label = (depth / voxel_mm + 0.5).clamp_(0, 1)
+        if is_mass and radius_mm < _MOST_EXOPHYTIC_MM and rng.random() < _EXOPHYTIC:
+            liver.clamp_(min=label)
+
+        own_hu = np.copysign(max(abs(contrast_hu), _VISIBLE_HU_MM / radius_mm), contrast_hu)
+        inner = _interior(patch, depth, radius_mm, kind, own_hu * rng.uniform(0.85, 1.15), fluid_hu, rng)
+        # Radiologists draw round all that looks changed, so the fading lies inside the label.
+        edge_mm = min(rng.uniform(*kind.edge_mm), 0.7 * radius_mm)
+        share = (depth / edge_mm + min(0.25, 0.5 * voxel_mm / edge_mm)).clamp_(0, 1)
+        hu.lerp_(inner.add_(noise[box]).add_(liver_hu), share.mul_(liver))
+        tumours.clamp_(min=label.mul_(liver))
+
+
+def _interior(
+    patch: Patch,
+    depth: Tensor,
+    radius_mm: float,
+    kind: Kind,
+    contrast_hu: float,
+    fluid_hu: float,
+    rng: np.random.Generator,
+) -> Tensor:
+    """A lesion's HU against the parenchyma, without noise."""
+    coarse, fine = (patch.mottling(depth, rng.uniform(*mm), rng) for mm in ((7, 18), (3, 6)))
+    hu = torch.lerp(coarse, fine, rng.uniform(0.1, 0.7)).mul_(1.3 * rng.uniform(*kind.texture_hu))
+    hu += contrast_hu
+    if radius_mm > _LEAST_RIMMED_MM and rng.random() < kind.rim:
+        rim = (2 - 2 * depth / min(rng.uniform(3, 7), 0.5 * radius_mm)).clamp_(0, 1)
+        hu += rim.mul_(np.copysign(rng.uniform(*_RIM_HU), -contrast_hu) - contrast_hu)
+    if radius_mm > _LEAST_MASS_MM and rng.random() < kind.necrosis:
+        core = depth / radius_mm + rng.uniform(0.03, 0.25) * coarse - rng.uniform(0.25, 0.8)
+        hu.lerp_(hu.new_tensor(fluid_hu), core.mul_(rng.uniform(2, 8)).clamp_(0, rng.uniform(0.5, 1)))
+    if radius_mm > _LEAST_MASS_MM and rng.random() < kind.deposits:
+        hu += (0.7 * (coarse + fine) - rng.uniform(0.3, 2)).clamp_(0, 1).mul_(rng.uniform(*_DEPOSIT_HU))
+    return hu
+
+
+def _noise(patch: Patch, liver_hu: float, rng: np.random.Generator) -> Tensor:
+    """The scan's own noise in the parenchyma, and elsewhere noise as strong.
+
+    Invented noise has another grain, and the network would learn to find that in place of lesions.
+    """
+    hu, liver, _ = patch.channels
+    mean = blur(hu, (1.2, 1.2, 1.2))
+    noise = hu - mean
+    is_plain = ((mean - liver_hu).abs_() < _PARENCHYMA_HU) & (liver > 0.9)
+    sample = noise[::3, ::3, ::3][is_plain[::3, ::3, ::3]]
+    sigma_hu = float(sample.square().sum() / max(len(sample), 1)) ** 0.5
+    generator = torch.Generator(hu.device).manual_seed(int(rng.integers(2**63)))
+    invented = torch.randn(hu.shape, generator=generator, device=hu.device).mul_(sigma_hu)
+    return torch.where(is_plain, noise, invented)
+
+
+def _push(patch: Patch, box: Box, centre: np.ndarray, strength: Tensor, rng: np.random.Generator) -> None:
+    """Move the tissue away from `centre`, which bends vessels and makes the capsule bulge.
+
+    Each voxel takes its nearest source, since interpolation would smooth the noise.
+    """
+    part = patch.channels[:, *box]
+    shrink = 1 - rng.uniform(0.3, 1) * _MOST_PUSH * strength
+    source = torch.zeros_like(strength)
+    for axis, (n, middle) in enumerate(zip(strength.shape, centre - [s.start for s in box], strict=True)):
+        offsets = (torch.arange(n, device=part.device) - float(middle)).view(n, *(1,) * (2 - axis))
+        source.mul_(n).add_((offsets * shrink).round_().add_(float(middle)))
+    part.copy_(part.flatten(1).index_select(1, source.long().flatten()).view(part.shape))
