@@ -19,6 +19,7 @@ import limits
 import papers
 import speed
 import torch
+import tumours
 
 import hepatree
 from hepatree.inference.device import describe_hardware
@@ -27,6 +28,7 @@ from hepatree.models.file import bundled_names, open_model
 PARTS = {
     "vessels": accuracy.vessels,
     "liver": accuracy.liver,
+    "tumours": tumours.tumours,
     "stress": accuracy.stress,
     "formats": accuracy.formats,
     "errors": limits.errors,

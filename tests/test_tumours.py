@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+import torch
+from conftest import ROOT
+from helpers import on_grid, reoriented
+from scipy import ndimage
+
+from hepatree.errors import InputError
+from hepatree.evaluation.metrics import dice
+from hepatree.inference.predictor import Predictor
+from hepatree.inference.tumours import find_tumours, pick_lesions
+from hepatree.models.file import open_model
+from hepatree.models.spec import CleanUp
+from hepatree.phantom.generate import Look, make_phantom
+from hepatree.training import lesions
+from hepatree.training.appearance import loosen_mask
+from hepatree.training.examples import to_example
+from hepatree.training.lesions import KINDS, Patch, add_lesions
+from hepatree.training.patches import draw_batch
+from hepatree.training.recipe import read_recipe, read_table, to_recipe
+from hepatree.training.trainer import train
+
+SPACING_MM = np.array([1.75, 1.5, 1.5])
+FAT_HU = -200.0
+
+
+def predictor_of(model):
+    file = open_model(model, "tumours")
+    return Predictor(file.load(), file.info.spec, torch.device("cpu"), torch.float32)
+
+
+def painted(seed, large=0.2):
+    """Lesions in a noiseless liver at 0, which fills three quarters of the patch and lies in fat."""
+    channels = torch.zeros(3, 40, 48, 48)
+    channels[0, :, 36:], channels[1, :, :36] = FAT_HU, 1
+    add_lesions(Patch(channels, SPACING_MM), 0, -100, large, np.random.default_rng(seed))
+    return channels.numpy()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_labels_match_what_is_painted(kind, monkeypatch):
+    monkeypatch.setattr(lesions, "KINDS", {kind: KINDS[kind]._replace(share=1)})
+    for seed in range(8):
+        hu, liver, tumours = painted(seed)
+        assert (tumours <= liver).all()
+        changed = np.abs(hu - FAT_HU * (1 - liver)) > 1
+        assert not changed[tumours == 0].any()
+        assert changed[tumours > 0.5].mean() > 0.85
+
+
+def test_lesions_follow_the_seed_vary_in_size_and_bulge():
+    np.testing.assert_array_equal(painted(0), painted(0))
+    patches = np.array([painted(seed) for seed in range(40)])
+    ml = patches[:, 2].sum(axis=(1, 2, 3)) * SPACING_MM.prod() / 1000
+    assert ml.min() < 2
+    assert ml.max() > 150
+    assert 0 < (patches[:, 2, :, 38:] > 0.5).any(axis=(1, 2, 3)).mean() < 0.5
+
+
+def test_a_loose_mask_crosses_a_fissure_and_stays_near_the_liver():
+    liver = torch.zeros(40, 48, 48)
+    liver[:, :24], liver[:, :, 23:26] = 1, 0
+    for seed in range(5):
+        loose = loosen_mask(liver, SPACING_MM, np.random.default_rng(seed))
+        assert loose[:, :16].mean(dim=(0, 1)).min() > 0.5
+        assert not loose[:, 34:].any()
+
+
+def test_a_liver_model_keeps_simulated_tumours_in_the_liver(phantom):
+    table = read_table(ROOT / "recipes/liver.toml")
+    table["training"] |= {"batch": 1, "patch": [48, 48, 32], "foreground": 1}
+    plain, diseased = (to_recipe(table | {"augmentation": {"tumours": share}}, "") for share in (0, 1))
+    example = to_example(phantom.case, plain)
+    for seed in range(5):
+        before, after = (
+            draw_batch([example], each, np.random.default_rng(seed)) for each in (plain, diseased)
+        )
+        assert (after.image - before.image).abs().max() > 0.1
+        assert (after.target >= before.target - 0.5).float().mean() > 0.99
+
+
+def test_lesions_come_largest_first_inside_the_liver_without_specks():
+    probability, liver = np.zeros((30, 10, 10), np.float32), np.ones((30, 10, 10), np.uint8)
+    probability[:2], probability[4:8], probability[10, 0, 0], probability[20:] = 0.9, 0.6, 1, 0.8
+    liver[23:] = 0
+    mask, confidences = pick_lesions(on_grid(probability), on_grid(liver), CleanUp())
+    assert confidences == pytest.approx((0.6, 0.8, 0.9))
+    assert mask.data.dtype == np.uint8
+    assert mask.data.sum() == 900
+    assert pick_lesions(on_grid(0 * probability), on_grid(liver), CleanUp()).confidences == ()
+
+
+@pytest.fixture(scope="module")
+def bundled():
+    return predictor_of("tumours")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_bundled_model_finds_a_phantoms_lesions(bundled, seed):
+    """The phantom's lesions come from another simulator than the one that the model learned from."""
+    look = Look(pixel_mm=1.25, slice_mm=2.0, contrast_hu=80, noise_hu=10, lesions=5)
+    phantom = make_phantom(seed, look=look, crop=True)
+    liver = phantom.case.liver.trim()
+    mask, confidences = find_tumours(bundled, phantom.case.ct, liver)
+    assert mask.grid.same_as(liver.grid)
+    assert (mask.data <= liver.data).all()
+    assert len(confidences) == ndimage.label(mask.data, np.ones((3, 3, 3)))[1]
+    assert dice(mask.uncrop(phantom.tumours.grid).data, phantom.tumours.data) > 0.6
+
+
+def test_the_order_of_the_axes_does_not_matter(bundled, phantom):
+    ct, liver = phantom.case.ct, phantom.case.liver.trim()
+    first = find_tumours(bundled, ct, liver).mask
+    second = find_tumours(bundled, *(reoriented(each, (2, 0, 1), (-1, 1, -1)) for each in (ct, liver))).mask
+    assert dice(first.data, second.reorder_like(first.grid).data) > 0.99
+
+
+def test_a_blank_liver_has_no_lesion(bundled, phantom):
+    ct, liver = phantom.case.ct, phantom.case.liver
+    mask, confidences = find_tumours(bundled, ct.with_data(np.where(liver.data, 100, ct.data)), liver.trim())
+    assert (mask.ml, confidences) == (0, ())
+
+
+def test_the_recipe_trains_and_its_file_runs(phantom, phantom_folder, tmp_path):
+    table = read_table(ROOT / "recipes/tumours.toml") | {"data": [{"kind": "folders", "path": "phantom"}]}
+    table["training"] |= {"steps": 3, "batch": 2, "patch": [32, 32, 32]}
+    model = train(to_recipe(table, ""), tmp_path, phantom_folder.parent, device="cpu")
+    assert open_model(model).info.spec == read_recipe(ROOT / "recipes/tumours.toml").model
+    liver = phantom.case.liver.trim()
+    assert find_tumours(predictor_of(model), phantom.case.ct, liver).mask.grid.same_as(liver.grid)
+
+
+@pytest.mark.parametrize("change", ["tumours", "loose_liver"])
+def test_disease_and_loose_masks_need_the_liver_as_an_input(change):
+    table = read_table(ROOT / "recipes/tumours.toml") | {"augmentation": {change: 0.5}}
+    table["model"]["inputs"] = ["ct"]
+    with pytest.raises(InputError, match=f"augmentation.*{change}"):
+        to_recipe(table, "")
