@@ -4,41 +4,21 @@ import gc
 import os
 import sys
 import warnings
+from io import TextIOWrapper
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 import hepatree
-from hepatree.cli import (
-    analyze,
-    attention,
-    batch,
-    compare,
-    evaluate,
-    inspect,
-    models,
-    phantom,
-    segment,
-    train,
-)
 from hepatree.cli.options import with_flags
 from hepatree.errors import HepatreeError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    segment.segment,
-    analyze.analyze,
-    batch.batch,
-    inspect.inspect,
-    evaluate.evaluate,
-    models.models,
-    phantom.phantom,
-    phantom.demo,
-    train.train,
-    compare.compare,
-    attention.attention,
-):
-    app.command()(command)
+_COMMANDS = ("segment", "analyze", "batch", "inspect", "evaluate", "models", "phantom", "phantom:demo")
+for command in (*_COMMANDS, "train", "compare", "attention"):
+    module, _, function = command.partition(":")
+    app.command()(resolve_name(f"{__name__}.{module}:{function or module}"))
 
 
 def _show_version(asked: bool) -> None:
@@ -63,6 +43,9 @@ def main() -> None:
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     # Anonymisers often leave UIDs and text that break the standard, in fields that do not matter here.
     warnings.filterwarnings("ignore", "Invalid value for VR|The value length", module="pydicom")
+    warnings.formatwarning = lambda message, *where, **line: f"Warning: {message}\n"
+    if isinstance(sys.stdout, TextIOWrapper):  # A name may hold letters that the console lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (HepatreeError, OSError, MemoryError) as error:

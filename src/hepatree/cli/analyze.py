@@ -3,21 +3,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hepatree.cli.options import ExportOption, Overwrite, Results, SeriesOption
+import hepatree
+from hepatree.cli.options import ExportOption, Overwrite, Results, SeriesOption, print_findings
 from hepatree.errors import InputError
 
 if TYPE_CHECKING:
     from hepatree.anatomy.lesions import Nearness
-    from hepatree.pipeline.analysis import Measures
+    from hepatree.results.analysis import Measures
 
 
 def _mask(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="Masks, in place of the folder's or beside them")
+    return typer.Option(
+        *names,
+        help=text,
+        rich_help_panel="Masks, each a FILE or FILE:LABEL, in place of the folder's or beside them",
+    )
 
 
 def analyze(
     output: Results,
-    folder: Annotated[Path | None, typer.Argument(help="A folder that segment wrote.")] = None,
+    folder: Annotated[Path | None, typer.Argument(help="A folder that segment or analyze wrote.")] = None,
     liver: Annotated[Path | None, _mask("The liver.")] = None,
     veins: Annotated[Path | None, _mask("Vessels as 1 portal, 2 hepatic, 3 undetermined.")] = None,
     portal: Annotated[Path | None, _mask("The portal vein alone.")] = None,
@@ -45,17 +50,19 @@ def analyze(
     overwrite: Overwrite = False,
 ) -> None:
     """Trees, territories, tumour margins and the remnant, from masks of any origin."""
-    from hepatree.anatomy.resection import parse_segments
+    from hepatree.anatomy.operations import parse_segments
+    from hepatree.export.registry import analysis_files, parse_exports
     from hepatree.io.atomic import check_inputs_survive, check_writable
+    from hepatree.io.masks import path_of
     from hepatree.io.scan import is_dicom
-    from hepatree.pipeline import analyze as job
-    from hepatree.pipeline.analysis import VEINS_FILE
-    from hepatree.pipeline.exports import analysis_files, parse_exports
+    from hepatree.results.records import analysis_masks
 
     exports = parse_exports(export or (), ct is not None and is_dicom(ct))
     check_writable(output, analysis_files(exports), overwrite)
-    if vessels:
-        check_inputs_survive(output, [VEINS_FILE], vessels, liver, segments, tumour, ct)
+    inputs = (path_of(mask) for mask in (liver, veins, portal, hepatic, vessels, segments, tumour) if mask)
+    check_inputs_survive(
+        output, [*analysis_masks(output), *(["veins.nii.gz"] if vessels else [])], ct, *inputs
+    )
     chosen, words = parse_segments(resect or ()), ",".join(divide or ()).replace(",", " ").split()
     if not all(word.isdecimal() for word in words):
         raise InputError(f"--divide takes the ids of branches.csv, such as 3,17, not {' '.join(words)!r}.")
@@ -64,7 +71,7 @@ def analyze(
         raise InputError(
             "--divide needs the tree that the ids come from. Make it with --export tree; give it as --tree."
         )
-    result = job.analyze(
+    result = hepatree.analyze(
         folder,
         liver=liver,
         veins=veins,
@@ -109,5 +116,4 @@ def _print_measures(measures: Measures) -> None:
         )
         tumour = f"; tumour left {left.tumour_left_ml:.2f} ml" if left.tumour_left_ml else ""
         typer.echo(f"Remnant   {ml(left.remnant_ml)}{share}; {losses}{tumour}")
-    for finding in measures.findings:
-        typer.echo(f"Warning: {finding.message}", err=True)
+    print_findings(measures.findings)

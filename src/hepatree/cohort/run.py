@@ -5,22 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from hepatree.anatomy.couinaud import HEMILIVERS, SEGMENTS
-from hepatree.anatomy.graph import VEINS
 from hepatree.cohort.case import Outcome, Settings, run_case
-from hepatree.cohort.cases import TABLE, Case, list_cases
+from hepatree.cohort.cases import Entry, list_cases
 from hepatree.cohort.cluster import on_cluster
+from hepatree.cohort.table import check_table, write_table
+from hepatree.export.registry import parse_exports
 from hepatree.inference.models import Models
-from hepatree.io.atomic import check_writable, write_bytes
-from hepatree.io.tables import to_csv
-from hepatree.pipeline.exports import parse_exports
-
-_COLUMNS = (
-    *("case", "status", "error", "findings", "series", "liver_ml", "vessels_ml", "vessels_in_liver_ml"),
-    *(f"{name}_ml" for name in (*VEINS, *HEMILIVERS)),
-    *(f"segment_{number}_ml" for number in SEGMENTS),
-    *("liver_median_hu", "vein_contrast_hu"),
-)
 
 
 def batch(
@@ -54,31 +44,27 @@ def batch(
     found = list_cases(Path(cases), folder)
     export = (export,) if isinstance(export, str) else tuple(export)
     parse_exports(export, has_dicom=True)
-    models = [
-        str(Path(name).absolute()) if Path(name).is_file() else str(name)
-        for name in (model, liver_model, vein_model)
-    ]
-    settings = Settings(models[0], models[1], models[2], str(device), str(precision), export, overwrite)
-    networks = settings.models  # A bad model is one error, not one for each case.
-    table = folder / TABLE
-    check_writable(folder, [TABLE], overwrite or _is_ours(table))
+    named = {"vessels": model, "liver": liver_model, "veins": vein_model}
+    chosen = tuple((task, str(Path(n).absolute() if Path(n).is_file() else n)) for task, n in named.items())
+    settings = Settings(chosen, str(device), str(precision), export, overwrite)
+    models = settings.models  # A bad model is one error, not one for each case.
+    check_table(folder, overwrite)
 
     outcomes: dict[str, Outcome] = {}
     run = (
         on_cluster(found, folder, settings, scheduler)
         if scheduler
-        else _here(found, folder, settings, jobs or _jobs(networks))
+        else _here(found, folder, settings, jobs or _jobs(models))
     )
     for outcome in run:
         outcomes[outcome.case] = outcome
         report(outcome, len(outcomes), len(found))
     ordered = [outcomes[case.name] for case in found]
-    # With a byte-order mark, or Excel would garble accents.
-    write_bytes(table, to_csv([_COLUMNS, *map(_row, ordered)]).encode("utf-8-sig", "replace"), overwrite=True)
+    write_table(folder, ordered)
     return ordered
 
 
-def _here(cases: list[Case], output: Path, settings: Settings, jobs: int) -> Iterator[Outcome]:
+def _here(cases: list[Entry], output: Path, settings: Settings, jobs: int) -> Iterator[Outcome]:
     settings.models.load()
     pool = ThreadPoolExecutor(jobs)
     try:
@@ -88,22 +74,5 @@ def _here(cases: list[Case], output: Path, settings: Settings, jobs: int) -> Ite
         pool.shutdown(cancel_futures=True)
 
 
-def _jobs(networks: Models) -> int:
-    return 2 if networks["vessels"].device.type == "cpu" else 4
-
-
-def _is_ours(table: Path) -> bool:
-    return table.is_file() and table.read_bytes().startswith(",".join(_COLUMNS[:3]).encode("utf-8-sig"))
-
-
-def _row(outcome: Outcome) -> list[object]:
-    values: dict[str, object] = dict(outcome._asdict())
-    if summary := outcome.summary:
-        parts = (summary.veins_ml or {}) | (summary.hemilivers_ml or {})
-        parts |= {f"segment_{number}": ml for number, ml in summary.segments_ml.items()}
-        values |= dict(summary) | {f"{name}_ml": ml for name, ml in parts.items()}
-        values |= {
-            "series": summary.scan.series,
-            "findings": " ".join(each.code for each in summary.findings),
-        }
-    return [values.get(column) for column in _COLUMNS]
+def _jobs(models: Models) -> int:
+    return 2 if models["vessels"].device.type == "cpu" else 4

@@ -6,46 +6,38 @@ import numpy as np
 from scipy import ndimage
 
 from hepatree.errors import NoLiverError
-from hepatree.geometry import Grid, Volume, bounding_box, resample, resample_labels, smooth
+from hepatree.geometry import MIRRORS, Grid, Volume, bounding_box, resample, resample_labels, smooth
 
 if TYPE_CHECKING:
     from hepatree.inference.predictor import Predictor
 
-MIN_LIVER_ML = 100.0
-MIN_CERTAINTY, SURE = 0.5, 0.68
-_MIRRORS = {
-    "left to right": (0,),
-    "front to back": (1,),
-    "head to foot": (2,),
-    "both ways in the axial plane": (0, 1),
-}
-_SURER = 0.12
-_EDGE_MM = 8.0
-_SMOOTHING_MM = 1.8
-"""Where the network is unsure, its answer is chequered. This much blur evens that out."""
-_OUTLINE = 0.55
-"""Cut at one half, livers come out 2 to 3% too large."""
-_SEGMENT_SPACING_MM = 1.5
+MIN_LIVER_ML = 100.0  # Less is a speck of something else, even in a short scan.
+_POSSIBLE, CERTAIN = 0.1, 0.9  # The probabilities whose counts of voxels give the certainty.
+MIN_CERTAINTY, SURE = 0.5, 0.68  # Other organs stay below the first, and sound livers above the second.
+_LIKELY_MIRRORS = 4  # Each costs a pass of the network, and headers seldom hold the others.
+_SURER = 0.12  # By this much, a mirror image must be more certain than the scan.
+_EDGE_MM = 8.0  # The probability falls to nothing within this of the outline.
+_SMOOTHING_MM = 1.8  # Where the network is unsure, its answer is chequered. This much blur evens that out.
+_OUTLINE = 0.55  # Cut at one half, livers come out 2 to 3% too large.
+_SEGMENT_SPACING_MM = 1.5  # The segments' borders are planes, and need no finer grid.
 
 
 def certainty(probability: Volume) -> float:
     """Of the voxels that the network takes for possibly liver, the share that it is sure of."""
-    sure, possible = (int(np.count_nonzero(probability.data > level)) for level in (0.9, 0.1))
+    sure, possible = (int(np.count_nonzero(probability.data > level)) for level in (CERTAIN, _POSSIBLE))
     return sure / max(possible, 1)
 
 
-def check_orientation(predictor: Predictor, ct: Volume, probability: Volume) -> None:
-    """Refuse a scan whose liver is doubtful as it lies, and plain in a mirror."""
+def mirror_seen(predictor: Predictor, ct: Volume, probability: Volume) -> str | None:
+    """The way to mirror a scan whose liver is doubtful as it lies, and plain in that mirror."""
     if (own := certainty(probability)) >= SURE:
-        return
+        return None
     (image,) = predictor.prepare(ct)
-    for way, axes in _MIRRORS.items():
+    for way, axes in list(MIRRORS.items())[:_LIKELY_MIRRORS]:
         mirrored = predictor([image.with_data(np.flip(image.data, axes).copy(order="F"))]).mask
         if certainty(mirrored) >= max(SURE, own + _SURER):
-            raise NoLiverError(
-                f"The liver looks right only when the scan is mirrored {way}. Correct the orientation in its "
-                "header or, if the patient truly lies so, give a mask with `liver`."
-            )
+            return way
+    return None
 
 
 def liver_mask(probability: Volume, grid: Grid) -> Volume:
