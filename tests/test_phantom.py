@@ -12,7 +12,7 @@ from hepatree.phantom import layout
 from hepatree.phantom.abdomen import generate_abdomen
 from hepatree.phantom.generate import HEPATIC, PORTAL, Look, make_phantom
 from hepatree.phantom.layout import values_at
-from hepatree.phantom.lobe import with_long_left_lobe
+from hepatree.phantom.shapes import with_long_left_lobe
 from hepatree.phantom.tree import Growth, Tree
 from hepatree.phantom.tubes import tube_depth
 

@@ -38,10 +38,11 @@ STRUCTURES = {each.key: each for each in (
                "v portal", "pv", "main portal vein", "left portal vein", "right portal vein")),
     Structure("hepatic", "veins", 2, "Hepatic veins", (60, 150, 255), ("8993003", "Hepatic vein"),
               ("hepatic tree", "hepatic and cava", "hepatic veins and cava", "venous system", "hv",
-               "left hepatic vein", "middle hepatic vein", "right hepatic vein", "lhv", "mhv", "rhv",
-               "inferior vena cava", "vena cava", "cava", "ivc", "v venacava i", "64131007")),
+               "left hepatic vein", "middle hepatic vein", "right hepatic vein", "lhv", "mhv", "rhv")),
     Structure("undetermined", "veins", 3, "Undetermined vessel", (200, 200, 200),
               ("59820001", "Blood vessel")),
+    Structure("cava", "veins", 4, "Vena cava", (125, 110, 225), ("64131007", "Inferior vena cava"),
+              ("ivc", "v venacava i")),
     _segment(1, (240, 228, 66), "71133005", "Caudate lobe of liver"),
     _segment(2, (86, 180, 233), "277956007", "Couinaud hepatic segment II"),
     _segment(3, (0, 190, 140), "277957003", "Couinaud hepatic segment III"),
@@ -63,7 +64,7 @@ LABEL_MAPS = {
 }
 """The structures of each label map, in the order of their labels."""
 
-PORTAL, HEPATIC, UNDETERMINED = (STRUCTURES[key].label for key in ("portal", "hepatic", "undetermined"))
+PORTAL, HEPATIC, UNDETERMINED, CAVA = (each.label for each in LABEL_MAPS["veins"])
 
 VESSELS = "vessels"
 """What `key_of` gives for vessels that are not told apart."""

@@ -11,10 +11,10 @@ from hepatree.io.cases import LabelledScan, find_cases, find_volume, read_case
 from hepatree.io.masks import read_mask
 
 
-def list_cases(source: RealSource, root: Path) -> list[Entry]:
+def list_cases(source: RealSource, root: Path, needs_ct: bool = True) -> list[Entry]:
     if isinstance(source, Folders):
         return [
-            Entry(folder.resolve().name, folder, partial(_read_folder, folder, source.within))
+            Entry(folder.resolve().name, folder, partial(_read_folder, folder, source.within, needs_ct))
             for folder in find_cases(root, source.path)
         ]
     path = root / Path(source.path).expanduser()
@@ -31,8 +31,8 @@ def list_cases(source: RealSource, root: Path) -> list[Entry]:
     )
 
 
-def _read_folder(folder: Path, within: tuple[str, ...]) -> LabelledScan:
-    case = read_case(folder)
+def _read_folder(folder: Path, within: tuple[str, ...], needs_ct: bool) -> LabelledScan:
+    case = read_case(folder, needs_ct)
     for name in within:
         if (path := find_volume(folder, name)) is None:
             raise InputError(f"{folder} has no {name}.nii.gz, which the recipe's `within` names.")

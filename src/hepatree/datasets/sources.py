@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from hepatree.io.cases import LabelledScan
-from hepatree.models.settings import Settings
+from hepatree.models.settings import Settings, Share
 
 
 class Entry(NamedTuple):
@@ -31,6 +31,8 @@ class Folders(_Source):
     """Further masks in each folder. Vessel labels count only inside all of them."""
     long_lobes: NonNegativeInt = 0
     """Further cases, copied from these in turn and given a long left lobe."""
+    shapes: tuple[str, ...] = ()
+    """Globs of folders with a liver and its segments. For each, one of these cases is bent to that shape."""
 
 
 class Ircad(_Source):
@@ -65,6 +67,10 @@ class Phantoms(_Source):
     count: PositiveInt
     seed: NonNegativeInt
     hosts: tuple[str, ...] = ()
+    faint_hepatic: Share = 0
+    """The share whose hepatic veins have only begun to enhance."""
+    real_texture: Share = 0
+    """The share that keep their host's own noise, and its tumours where those are labelled."""
 
 
 RealSource = Folders | Ircad | LabelMaps | Livs

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
 from hepatree.io.masks import read_label_map, read_labels, read_mask, read_segments
@@ -29,6 +31,8 @@ class LabelledScan:
     """The vessels as 1 portal and 2 hepatic."""
     folder: Path | None = None
     """Where its further label maps lie."""
+    has_ct: bool = True
+    """False for a shape: labels whose scan is not at hand, and whose `ct` is blank."""
 
     def label_map(self, name: str) -> Volume | None:
         """One of the above, or any other that the table of structures lists."""
@@ -52,23 +56,23 @@ def list_volumes(folder: Path) -> dict[str, Path]:
     return found
 
 
-def read_case(folder: Path) -> LabelledScan:
+def read_case(folder: Path, needs_ct: bool = True) -> LabelledScan:
     """Read `ct` and `liver`, and `segments`, `vessels` and `veins` where present, as .nii.gz or .nii."""
     ct_path, liver_path, segments_path, vessels_path, veins_path = (
         find_volume(folder, name) for name in ("ct", "liver", "segments", "vessels", "veins")
     )
-    if ct_path is None or liver_path is None:
-        raise InputError(f"{folder} is not a case: it needs ct.nii.gz and liver.nii.gz.")
-    ct = read_scan(ct_path).ct
-    liver = read_mask(liver_path, ct.grid)
+    if liver_path is None or (needs_ct and ct_path is None):
+        raise InputError(f"{folder} is not a case: it needs {'ct.nii.gz and ' * needs_ct}liver.nii.gz.")
+    scan = read_scan(ct_path).ct if ct_path else None
+    liver = read_mask(liver_path, scan.grid if scan else None)
+    ct = scan or liver.with_data(np.broadcast_to(np.int16(0), liver.grid.shape))
     if not liver.data.any():
         raise InputError(f"{liver_path} is empty.")
     segments = read_segments(segments_path, ct.grid) if segments_path else None
     vessels = read_mask(vessels_path, ct.grid) if vessels_path else None
     veins = read_labels(veins_path, ct.grid) if veins_path else None
-    return LabelledScan(
-        f"{folder.parent.name}/{folder.name}", ct, liver, segments, vessels, veins=veins, folder=folder
-    )
+    name = f"{folder.parent.name}/{folder.name}"
+    return LabelledScan(name, ct, liver, segments, vessels, veins=veins, folder=folder, has_ct=bool(scan))
 
 
 def find_cases(root: Path, pattern: str) -> list[Path]:

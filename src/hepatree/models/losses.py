@@ -1,5 +1,6 @@
 """Losses that methods share."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -33,7 +34,7 @@ def weighted_dice_loss(probability: Tensor, target: Tensor, weight: Tensor, beta
 
 
 def parts_loss(logits: Tensor, parts: Tensor) -> Tensor:
-    """Cross-entropy over the voxels that belong to a part."""
-    classes = parts[:, 0].long() - 1
-    entropy = functional.cross_entropy(logits, classes, ignore_index=-1, reduction="sum")
-    return entropy / ((classes >= 0).sum() + 1)
+    """Cross-entropy over the voxels that belong to a part. Each logit stands for a block of 2 x 2 x 2."""
+    labels = torch.arange(1, logits.shape[1] + 1, device=parts.device).view(-1, 1, 1, 1)
+    shares = functional.avg_pool3d((parts == labels).float(), 2)
+    return -(shares * logits.log_softmax(dim=1)).sum() / (shares.sum() + 1)

@@ -14,6 +14,7 @@ _USUAL: dict[str, dict[str, tuple[str, ...]]] = {
     "liver": {"inputs": ("ct",), "outputs": ("liver", "segments")},
     "vessels": {"inputs": ("ct",), "outputs": ("vessels",)},
     "veins": {"inputs": ("vessels_in_liver",), "outputs": ("portal",)},
+    "segments": {"inputs": ("vessels_in_liver",), "outputs": ("cava", "segments")},
 }
 """What a model for each of these tasks takes and gives, unless it says otherwise."""
 Spacing = Annotated[float, Field(ge=0.25, le=10)]
@@ -68,7 +69,7 @@ class ModelSpec(Settings):
     """The stage that runs it."""
     inputs: Annotated[tuple[Input, ...], Field(min_length=1)]
     outputs: Annotated[tuple[str, ...], Field(min_length=1, max_length=2)]
-    """The structure that it finds, and then any label map that it divides that structure into."""
+    """The structure that it finds, and then any label map that it draws more coarsely beside it."""
     architecture: Architecture
     preprocessing: Preprocessing
     clean_up: CleanUp = CleanUp()
@@ -91,8 +92,8 @@ class ModelSpec(Settings):
             raise ValueError("a liver model takes the ct alone")
         if self.task == "vessels" and ("ct" not in self.inputs or "vessels_in_liver" in self.inputs):
             raise ValueError("a vessel model takes the ct, and perhaps the liver")
-        if self.task == "veins" and "ct" in self.inputs:
-            raise ValueError("a vein model takes masks alone, since they may come without their scan")
+        if self.task in ("veins", "segments") and "ct" in self.inputs:
+            raise ValueError(f"a model for the {self.task} takes masks alone, which may lack their scan")
         return self
 
     @model_validator(mode="after")
@@ -117,7 +118,7 @@ class ModelSpec(Settings):
 
     @property
     def divisions(self) -> int:
-        """The count of labels that its structure is divided into."""
+        """The count of labels in its second output."""
         return sum(len(LABEL_MAPS[name]) for name in self.outputs[1:])
 
     def trained_part(self) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class UNet(Method):
         mask, parts = self.logits(batch.image)
         loss = mask_loss(mask, batch.target, batch.weight)
         if self.parts:
-            loss = loss + _PARTS_WEIGHT * parts_loss(parts, batch.parts[..., ::2, ::2, ::2])
+            loss = loss + _PARTS_WEIGHT * parts_loss(parts, batch.parts)
         return loss
 
     def probabilities(self, image: Tensor, generator: Generator | None = None) -> list[Tensor]:

@@ -24,6 +24,8 @@ def save_phantom(
         "schema_version": 1,
         "seed": phantom.seed,
         **asdict(phantom.look),
+        "portal_variant": veins.portal_variant,
+        "common_trunk": veins.common_trunk,
         "coordinates": "LPS",
         "trees": [
             {
@@ -31,6 +33,7 @@ def save_phantom(
                 "points_mm": tree.points_mm.round(3).tolist(),
                 "parents": tree.parents.tolist(),
                 "radii_mm": tree.radii_mm.round(3).tolist(),
+                "names": None if tree.names is None else [name or None for name in tree.names.tolist()],
             }
             for vein, tree in trees
             if len(tree.parents) > 1

@@ -1,21 +1,22 @@
 """Putting a phantom together: a host, veins, lesions and a scan of them."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from hepatree.errors import InputError
-from hepatree.geometry import HALF, Grid, Volume, resample, resample_labels
+from hepatree.geometry import HALF, Grid, Volume, resample, resample_labels, share_in, smooth
 from hepatree.io.cases import LabelledScan
 from hepatree.phantom.abdomen import generate_abdomen
 from hepatree.phantom.fields import axes_mm, box_round, coverage, ellipsoid, paint, random_field
 from hepatree.phantom.layout import Layout, lay_out
 from hepatree.phantom.lesions import lesion_cores, paint_lesions, place_lesions
-from hepatree.phantom.scanner import scan
+from hepatree.phantom.scanner import borrowed_noise, scan
 from hepatree.phantom.tree import Tree
 from hepatree.phantom.tubes import tube_depth
 from hepatree.phantom.veins import Veins, grow_veins
-from hepatree.structures import HEPATIC, PORTAL
+from hepatree.structures import CAVA, HEPATIC, PORTAL
 
 LABELLED_RADIUS_MM = 1.0
 """Thinner twigs are drawn but not labelled: no scan resolves them, yet they mottle the parenchyma."""
@@ -65,7 +66,7 @@ class Look:
 class Phantom:
     case: LabelledScan
     vein_labels: Volume
-    """1 portal, 2 hepatic or vena cava."""
+    """1 portal, 2 hepatic, 4 vena cava."""
     tumours: Volume
     veins: Veins
     """The centrelines and radii of exactly the labelled vessels."""
@@ -74,58 +75,77 @@ class Phantom:
 
 
 def make_phantom(
-    seed: int, host: LabelledScan | None = None, look: Look | None = None, *, crop: bool = False
+    seed: int,
+    host: LabelledScan | None = None,
+    look: Look | None = None,
+    *,
+    crop: bool = False,
+    faint_hepatic: bool = False,
+    real_texture: bool = False,
 ) -> Phantom:
-    """Simulate a scan in the host's liver, or in a generated abdomen. `crop` keeps only the liver's box."""
+    """Simulate a scan in the host's liver, or in a generated abdomen. `crop` keeps only the liver's box.
+
+    With `real_texture`, the host lends its noise and keeps its own tumours.
+    """
     rng = np.random.default_rng(seed)
     look = look or Look.random(seed)
     host = host or generate_abdomen(rng)
     layout = lay_out(host, rng)
     lesions = place_lesions(layout, look.lesions, rng)
-    veins = grow_veins(layout, lesion_cores(lesions, layout.depth_mm.grid), rng)
+    own = host.label_map("tumours") if real_texture else None
+    cores = lesion_cores(lesions, layout.depth_mm.grid)
+    veins = grow_veins(
+        layout, cores | (share_in(own, layout.depth_mm.grid).data > HALF) if own else cores, rng
+    )
 
     low, high = (host.liver.trim(_MARGIN_MM) if crop else host.ct).grid.bounds_mm
     fine = Grid.upright(low, high, min(look.pixel_mm, 1.0))
     grid = Grid.upright(low, high, (look.pixel_mm, look.pixel_mm, look.slice_mm))
     body = resample(host.ct, fine)
     liver = resample(host.liver, fine)
-    tissue = _paint_parenchyma(body, liver.data, layout, rng)
-    tumours = paint_lesions(body, liver.data, float(tissue.mean()), lesions, rng)
-    _paint_veins(body, veins, tissue, look.contrast_hu, rng)
+    kept = smooth(resample(own, fine), 1.5).data if own else np.zeros(1, np.float32)
+    tissue = _paint_parenchyma(body, liver.data, kept, layout, rng)
+    tumours = paint_lesions(body, liver.data, float(tissue.mean()), lesions, rng) | (kept > HALF)
+    _paint_veins(body, veins, tissue, look.contrast_hu, faint_hepatic, rng)
 
-    labelled = Veins(
-        veins.portal.wider_than(LABELLED_RADIUS_MM),
-        tuple(tree.wider_than(LABELLED_RADIUS_MM) for tree in veins.hepatic),
-        veins.cava,
+    labelled = replace(
+        veins,
+        portal=veins.portal.wider_than(LABELLED_RADIUS_MM),
+        hepatic=tuple(tree.wider_than(LABELLED_RADIUS_MM) for tree in veins.hepatic),
     )
-    portal, hepatic = (
-        tube_depth(trees, grid) for trees in ([labelled.portal], [*labelled.hepatic, veins.cava])
-    )
-    vessels = (np.maximum(portal, hepatic) > 0).view(np.uint8)
+    depths = [tube_depth(trees, grid) for trees in ([labelled.portal], labelled.hepatic, [veins.cava])]
+    vessels = reduce(np.logical_or, (depth > 0 for depth in depths)).view(np.uint8)
     liver_mask = (resample(liver, grid, antialias=False).data > HALF).view(np.uint8)
     case = LabelledScan(
         name=f"phantom {seed} in {host.name}",
-        ct=scan(body, grid, look.noise_hu, rng),
+        ct=scan(body, grid, look.noise_hu, rng, borrowed_noise(host, grid, rng) if real_texture else None),
         liver=Volume(liver_mask, grid),
         segments=Volume(resample_labels(layout.segments, grid).data * liver_mask, grid),
         vessels=Volume(vessels, grid),
         labelled_past_liver=True,
     )
-    vein_labels = vessels * np.where(portal > hepatic, np.uint8(PORTAL), np.uint8(HEPATIC))
+    vein_labels = vessels * vein_of(*depths)
     tumour_mask = (
         resample_labels(Volume(tumours.view(np.uint8), fine), grid).data * liver_mask * (1 - vessels)
     )
     return Phantom(case, Volume(vein_labels, grid), Volume(tumour_mask, grid), labelled, seed, look)
 
 
+def vein_of(portal: np.ndarray, hepatic: np.ndarray, cava: np.ndarray) -> np.ndarray:
+    """Labels, from the depths below each one's wall. A hepatic vein ends at the wall of the vena cava."""
+    outflow = np.where(cava > np.minimum(hepatic, 0), np.uint8(CAVA), np.uint8(HEPATIC))
+    return np.where(portal > np.maximum(hepatic, cava), np.uint8(PORTAL), outflow)
+
+
 def _paint_parenchyma(
-    body: Volume, liver: np.ndarray, layout: Layout, rng: np.random.Generator
+    body: Volume, liver: np.ndarray, kept: np.ndarray, layout: Layout, rng: np.random.Generator
 ) -> np.ndarray:
-    """Replace the host's liver, and the vessels that it had, with blank tissue. Return that tissue."""
+    """Replace the host's liver and its vessels with blank tissue, but for the shares `kept`. Return that."""
     hu, grid = body.data, body.grid
     inside: np.ndarray = liver[::2, ::2, ::2] > 0.9
     parenchyma_hu = hu[::2, ::2, ::2][inside]
-    liver_hu = float(np.median(parenchyma_hu)) + rng.uniform(-10, 25)
+    host_hu = float(np.median(parenchyma_hu))
+    liver_hu = host_hu + rng.uniform(-10, 25)
     if rng.random() < 0.12:
         liver_hu = rng.uniform(10, 60)
 
@@ -148,12 +168,12 @@ def _paint_parenchyma(
     territories = np.clip(rng.uniform(1, 6) * random_field(grid, rng.uniform(30, 70), rng), -1, 1)
     tissue += 14 * rng.random() ** 2 * territories
     tissue += rng.uniform(0, 3.5) * random_field(grid, rng.uniform(3, 9), rng)
-    paint(hu, np.clip(liver * 2.5 - 0.5, 0, 1), tissue)
+    paint(hu, np.clip(liver * 2.5 - 0.5, 0, 1), tissue + kept * (hu - host_hu))
     return tissue
 
 
 def _paint_veins(
-    body: Volume, veins: Veins, tissue: np.ndarray, contrast_hu: float, rng: np.random.Generator
+    body: Volume, veins: Veins, tissue: np.ndarray, contrast_hu: float, faint: bool, rng: np.random.Generator
 ) -> None:
     edge_mm = body.grid.spacing_mm[0]
     unevenness = random_field(body.grid, 20, rng)
@@ -176,7 +196,7 @@ def _paint_veins(
             [Tree(large.points_mm + shift, large.parents, radii)],
             -rng.uniform(0.3, 1) * max(tissue.mean(), 40),
         )
-    hepatic_hu = contrast_hu * rng.uniform(0.45, 1.2)
+    hepatic_hu = contrast_hu * (rng.uniform(0.2, 0.55) if faint else rng.uniform(0.45, 1.2))
     # Blood from the legs has less contrast agent, and mixes unevenly: the vena cava may be no brighter.
     cava_hu = rng.uniform(-12, 1.05 * hepatic_hu) if rng.random() < 0.7 else hepatic_hu
     if rng.random() < 0.4:  # Its wall, and a film of fat.

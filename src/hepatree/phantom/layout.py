@@ -39,6 +39,13 @@ class Layout:
     def between(self, *segments: int) -> np.ndarray:
         return np.mean([self.centres[segment] for segment in segments], axis=0)
 
+    def border(self, these: tuple[int, ...], those: tuple[int, ...]) -> np.ndarray:
+        """Points of the liver at which the two groups of segments meet, or else the point between them."""
+        first, second = (np.isin(self.segments.data, group) for group in (these, those))
+        meeting = first & ndimage.binary_dilation(second) | second & ndimage.binary_dilation(first)
+        points = self.segments.grid.index_to_world(np.argwhere(meeting & (self.depth_mm.data > 0)))
+        return points if len(points) else (self.between(*these) + self.between(*those))[None] / 2
+
     def in_cava(self, height_mm: float) -> np.ndarray:
         course = self.confluence + self.cava_course
         return course[np.abs(course[:, 2] - height_mm).argmin()]
@@ -73,8 +80,12 @@ def lay_out(host: LabelledScan, rng: np.random.Generator) -> Layout:
     caudate = centres[1]
     behind = points[np.linalg.norm((points - caudate - [-8, 10, 0]) / [12, 20, 15], axis=1) < 1, 1]
     groove = np.percentile(behind, 90) if len(behind) else caudate[1] + 10
-    solid = Volume(liver | (resample(host.ct, grid).data > _SOFT_TISSUE_HU), grid)
-    cava = _cava_course(solid, np.array([caudate[0], groove, min(caudate[2] + 34, high[2] - 15)]))
+    if host.has_ct:
+        solid = liver | (resample(host.ct, grid).data > _SOFT_TISSUE_HU)
+    else:
+        solid = ndimage.distance_transform_edt(~liver, SPACING_MM) <= rng.uniform(4, 14)
+    top = np.array([caudate[0], groove, min(caudate[2] + 42, high[2] - 14)])
+    cava = _cava_course(Volume(solid, grid), top)
     confluence = cava[np.abs(_CAVA_HEIGHTS_MM).argmin()]
     return Layout(
         segments=Volume(labels[tuple(nearest)], grid),

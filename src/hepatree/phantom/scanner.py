@@ -4,11 +4,17 @@ import numpy as np
 from scipy import ndimage
 
 from hepatree.geometry import Grid, Volume, resample
+from hepatree.io.cases import LabelledScan
 from hepatree.phantom.fields import axes_mm, random_field
 
+_TILE = 24
+"""Pixels along the side of a piece of borrowed noise."""
 
-def scan(body: Volume, grid: Grid, noise_hu: float, rng: np.random.Generator) -> Volume:
-    """Image `body` on an upright grid, in whole Hounsfield units."""
+
+def scan(
+    body: Volume, grid: Grid, noise_hu: float, rng: np.random.Generator, real: np.ndarray | None = None
+) -> Volume:
+    """Image `body` on an upright grid, in whole Hounsfield units. `real` is noise of unit spread."""
     in_plane_mm = rng.uniform(0.35, 0.85)
     # Slices may overlap or leave gaps, so their profile is not tied to their spacing.
     through_mm = max(grid.spacing_mm[2] * rng.uniform(0.15, 0.45), in_plane_mm)
@@ -30,12 +36,34 @@ def scan(body: Volume, grid: Grid, noise_hu: float, rng: np.random.Generator) ->
     streak[0, 3, 3] = 1
     noise = ndimage.convolve(noise, streak).T
     noise += 0.5 * rng.random() ** 2 * noise.std() * _long_streaks(grid, angle, rng)
+    if real is not None:
+        noise = real + 0.4 * noise / noise.std()
     hu += noise * (noise_hu / noise.std())
     if rng.random() < 0.35:  # Metal, arms and ribs shade a few slices, in broad bands.
         slices = (rng.standard_normal(grid.shape[2] + 8) > 1.5).astype(np.float32)
         slices = ndimage.maximum_filter1d(slices, max(round(4 / grid.spacing_mm[2]), 1))[: grid.shape[2]]
         hu += rng.uniform(4, 16) * slices * random_field(grid, rng.uniform(15, 40), rng)
     return Volume(np.rint(np.clip(hu, -1024, 3071)).astype(np.int16), grid)
+
+
+def borrowed_noise(host: LabelledScan, grid: Grid, rng: np.random.Generator) -> np.ndarray | None:
+    """A mosaic of the host's parenchyma less its local mean, or None if its liver has no room for a tile.
+
+    Each tile comes from another slice, so none of the host's small vessels stays a vessel.
+    """
+    hu, liver = (each.in_lps_order().data.T for each in (host.ct, host.liver))
+    mean = ndimage.gaussian_filter(hu.astype(np.float32), (0, 2, 2))
+    plain = (liver > 0) & (np.abs(mean - np.median(hu[liver > 0])) < 22)
+    if not len(
+        centres := np.argwhere(ndimage.minimum_filter(plain, (1, _TILE + 1, _TILE + 1), mode="constant"))
+    ):
+        return None
+    columns, rows, slices = -(-grid.shape[0] // _TILE), -(-grid.shape[1] // _TILE), grid.shape[2]
+    z, y, x = np.moveaxis(rng.choice(centres, (slices, rows, 1, columns, 1)), -1, 0)
+    steps = np.arange(_TILE) - _TILE // 2
+    tiles = (hu - mean)[z, y + steps[:, None, None], x + steps].reshape(slices, rows * _TILE, -1)
+    noise = ndimage.gaussian_filter1d(tiles, rng.uniform(0.1, 0.7), 0).T[: grid.shape[0], : grid.shape[1]]
+    return (noise / (noise.std() + 1e-6)).clip(-3.5, 3.5)
 
 
 def _long_streaks(grid: Grid, angle: float, rng: np.random.Generator) -> np.ndarray:

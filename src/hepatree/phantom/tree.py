@@ -20,12 +20,15 @@ class Tree:
     points_mm: np.ndarray
     parents: np.ndarray
     radii_mm: np.ndarray
+    names: np.ndarray | None = None
+    """The vessel that each point lies on, such as `RAPV`, or "" on a twig."""
 
     def wider_than(self, radius_mm: float) -> Tree:
         """The tree without its thinner twigs. Radii never rise away from the root, so it stays one piece."""
         kept = self.radii_mm >= radius_mm
         parents = np.where(self.parents < 0, -1, (np.cumsum(kept) - 1)[self.parents])
-        return Tree(self.points_mm[kept], parents[kept], self.radii_mm[kept])
+        names = None if self.names is None else self.names[kept]
+        return Tree(self.points_mm[kept], parents[kept], self.radii_mm[kept], names)
 
 
 class Growth:
@@ -38,8 +41,9 @@ class Growth:
         self.path_mm = np.zeros(1)
         self.serves = np.zeros(1, int)
         """For each point, a bit for each segment that may sprout from it."""
+        self.names = [""]
 
-    def extend(self, start: int, end_mm: np.ndarray, serves: Sequence[int] = ()) -> int:
+    def extend(self, start: int, end_mm: np.ndarray, serves: Sequence[int] = (), name: str = "") -> int:
         """Add a gently bent branch from point `start`, and return its last point."""
         chord = end_mm - self.points[start]
         length = float(np.linalg.norm(chord))
@@ -57,7 +61,18 @@ class Growth:
         self.parents = np.r_[self.parents, start, first : first + count - 1]
         self.path_mm = np.r_[self.path_mm, self.path_mm[start] + t[:, 0] * length]
         self.serves = np.r_[self.serves, np.full(count, sum(1 << segment for segment in serves))]
+        self.names += [name] * count
         return first + count - 1
+
+    def along(self, name: str, share: float) -> int:
+        """The point that far along a named vessel."""
+        points = [i for i, each in enumerate(self.names) if each == name]
+        return points[round(share * (len(points) - 1))]
+
+    def distances(self, ends_mm: np.ndarray, segments: np.ndarray) -> np.ndarray:
+        """From each end to the nearest point that may serve its segment."""
+        distances = np.linalg.norm(ends_mm[:, None] - self.points, axis=2)
+        return np.where(self.serves & (1 << segments[:, None]), distances, np.inf).min(axis=1)
 
     def sprout(
         self, ends_mm: np.ndarray, segments: np.ndarray, is_open: Callable[[np.ndarray], np.ndarray]
@@ -96,7 +111,7 @@ class Growth:
             points += moves
         for point in range(1, len(radii)):  # Calibre falls over a few millimetres, not in a step.
             radii[point] += 0.3 * min(radii[self.parents[point]] - radii[point], 0.8 * radii[point])
-        return Tree(points, self.parents, np.minimum(radii, root_radius_mm))
+        return Tree(points, self.parents, np.minimum(radii, root_radius_mm), np.array(self.names))
 
 
 def pushed_apart(trees: Sequence[Tree], obstacle: Tree) -> list[Tree]:

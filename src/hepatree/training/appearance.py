@@ -12,17 +12,22 @@ from hepatree.training.recipe import Recipe
 
 _CLEFT_MM = 7.0
 """A Gaussian this wide closes the fissures, the hilum and the beds of the gallbladder and the vena cava."""
+_BELOW_DOME = 0.85
+"""The share of the liver's volume that lies below the lungs."""
+_DARK_HU, _LUNG_HU = -25.0, 600.0
+"""Training scans are clipped just below the first, which may hide as much as the second."""
 
 
 def change_appearance(
     image: Tensor,
     liver: Tensor,
     tumours: Tensor,
+    glimpse: np.ndarray | None,
     spacing_mm: np.ndarray,
     recipe: Recipe,
     rng: np.random.Generator,
 ) -> Tensor:
-    """The new image. Disease also changes the shares of `liver` and `tumours`, in place."""
+    """The new image. Disease, which needs the `glimpse`, also changes `liver` and `tumours` in place."""
     changes, settings = recipe.augmentation, recipe.model.preprocessing
     shape = tuple(image.shape)
     low, high = settings.range_hu
@@ -30,8 +35,8 @@ def change_appearance(
     # What the window cut off lies somewhere beyond it, and must not drift back in.
     free = ((hu - low) / 20).clamp(0, 1)
 
-    if changes.adds_disease:
-        patch = Patch(torch.stack([hu, liver, tumours]), spacing_mm)
+    if glimpse is not None:
+        patch = Patch(torch.stack([hu, liver, tumours]), spacing_mm, glimpse)
         add_disease(patch, recipe, rng)
         hu, liver[:], tumours[:] = patch.channels
         free = torch.maximum(free, tumours)
@@ -44,9 +49,14 @@ def change_appearance(
         hu += free * smooth_field(offsets, shape, hu.device)
     if rng.random() < changes.thick_slices:
         count = max(round(shape[0] * spacing_mm[0] / rng.uniform(3, 8)), 2)
+        if recipe.model.sees_whole_scan:  # What is dark round the dome is lung, and far darker than it shows.
+            above = liver.sum((1, 2)).cumsum(0) > _BELOW_DOME * liver.sum()
+            hu -= rng.uniform(0, _LUNG_HU) * (hu < _DARK_HU - settings.zero_hu) * above[:, None, None]
         planes = hu.reshape(1, 1, shape[0], -1)
         thick = functional.interpolate(planes, (min(count, shape[0]), planes.shape[-1]), mode="area")
         hu = functional.interpolate(thick, planes.shape[2:], mode="bilinear").reshape(shape)
+    if changes.streaks and rng.random() < changes.streaks:
+        hu += free * _streaks(shape, spacing_mm, hu.device, rng)
     if changes.noise_hu:
         generator = torch.Generator(hu.device).manual_seed(int(rng.integers(2**63)))
         noise = torch.randn(shape, generator=generator, device=hu.device)
@@ -54,6 +64,22 @@ def change_appearance(
     if rng.random() < changes.narrow_window:  # Shared data is often saved through a display window.
         low, high = low * rng.uniform(0.35, 1), high * rng.uniform(0.22, 0.7)
     return hu.clamp_(low, high).div_(settings.scale_hu)
+
+
+def _streaks(
+    shape: tuple[int, ...], spacing_mm: np.ndarray, device: torch.device, rng: np.random.Generator
+) -> Tensor:
+    """Two sheaves of lines that run from side to side, and the shadow that comes with them, in HU."""
+    slices, rows, columns = shape
+    generator = torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+    across, along = torch.arange(rows, device=device)[:, None], torch.arange(columns, device=device)
+    lines = torch.zeros(shape, device=device)
+    for slope in rng.normal(0, 0.2, 2).clip(-0.5, 0.5).tolist():
+        strengths = torch.randn((slices, rows + 2 * columns), generator=generator, device=device)
+        pitch = min(spacing_mm[1] / rng.uniform(2, 5), 1)
+        lines += strengths[:, ((across + slope * along + columns) * pitch).long()]
+    bands = smooth_field(rng.normal(0.5, 0.6, (rng.integers(2, 7), rng.integers(3, 9), 2)), shape, device)
+    return bands.clamp_(0, 1.3) * (lines.mul_(rng.uniform(3, 22)) - rng.uniform(0, 45))
 
 
 def loosen_mask(liver: Tensor, spacing_mm: np.ndarray, rng: np.random.Generator) -> Tensor:

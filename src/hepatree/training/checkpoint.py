@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel
 
 from hepatree.errors import InputError, reading
 from hepatree.models.file import read_metadata, write_tensors
@@ -32,24 +31,23 @@ class TrainingState:
     """What changes as a run goes on. Random numbers need no saving: they are seeded by the step."""
 
     network: nn.Module
-    average: AveragedModel
+    average: nn.Module
     optimiser: torch.optim.Optimizer
 
     def save(self, path: Path, position: Position) -> None:
-        groups = {"network": self.network.state_dict(), "average": self.average.module.state_dict()}
+        groups = {"network": self.network.state_dict(), "average": self.average.state_dict()}
         groups |= {f"optimiser.{i}": state for i, state in self.optimiser.state_dict()["state"].items()}
         tensors = {f"{group}/{key}": value for group, state in groups.items() for key, value in state.items()}
         write_tensors(path, tensors, "checkpoint", FORMAT_VERSION, position.model_dump_json())
 
-    def restore(self, path: Path, step: int) -> None:
-        self.average.n_averaged.fill_(step)
+    def restore(self, path: Path) -> None:
         with reading(path):
             groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
             for name, tensor in load_file(path).items():
                 group, _, key = name.partition("/")
                 groups[group][key] = tensor
             self.network.load_state_dict(groups.pop("network"))
-            self.average.module.load_state_dict(groups.pop("average"))
+            self.average.load_state_dict(groups.pop("average"))
             moments: dict[int, Any] = {int(group.partition(".")[2]): state for group, state in groups.items()}
             self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         # The fused optimiser walks memory directly, so each moment must be laid out as its parameter is.

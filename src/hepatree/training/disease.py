@@ -1,10 +1,9 @@
 """Disease painted into patches, since few training scans show much of it."""
 
 import numpy as np
-from torch import Tensor
 
-from hepatree.training.fields import smooth_field
-from hepatree.training.lesions import Patch, add_lesions
+from hepatree.training.fields import on_device, smooth_field
+from hepatree.training.lesions import GLIMPSE, Patch, add_lesions
 from hepatree.training.recipe import Recipe
 
 _USUAL_LIVER_HU = 100.0
@@ -16,10 +15,10 @@ _LARGE_FOR_LIVER, _LARGE_FOR_TUMOURS = 0.7, 0.22
 def add_disease(patch: Patch, recipe: Recipe, rng: np.random.Generator) -> None:
     changes, zero_hu = recipe.augmentation, recipe.model.preprocessing.zero_hu
     hu, liver, _ = patch.channels
-    if not len(places := patch.places()):
+    if not len(places := patch.places):
         return
     water_hu = -(_USUAL_LIVER_HU if zero_hu == "liver" else zero_hu)
-    liver_hu = healthy_hu = float(hu[tuple(places.T)].median())
+    liver_hu = healthy_hu = float(np.median(patch.glimpse[0][patch.glimpse[1] > 0.9]))
 
     if rng.random() < changes.fatty_liver:
         liver_hu = min(water_hu + rng.uniform(-15, 70), healthy_hu)
@@ -36,14 +35,14 @@ def add_disease(patch: Patch, recipe: Recipe, rng: np.random.Generator) -> None:
             _add_neighbour(patch, rng.choice(places), water_hu, rng)
 
     if zero_hu == "liver":  # Fat moves the whole liver's median, and a tumour that fills the patch may.
-        by_tumour_hu = float(hu[tuple(places.T)].median()) - liver_hu
+        by_tumour_hu = hu[tuple(on_device(places.T, hu.device))].median() - liver_hu
         hu -= liver_hu - healthy_hu + rng.random() ** 2 * by_tumour_hu
 
 
 def _add_neighbour(patch: Patch, start: np.ndarray, water_hu: float, rng: np.random.Generator) -> None:
     """A full stomach or gallbladder, or another organ's tumour, that dents the liver and is no part of it."""
     radius_mm, voxel_mm = rng.uniform(22, 60), patch.spacing_mm.min()
-    centre = _beneath(patch.channels[1], start, radius_mm / voxel_mm, rng)
+    centre = GLIMPSE * _beneath(patch.glimpse[1], start / GLIMPSE, radius_mm / voxel_mm / GLIMPSE, rng)
     box, depth = patch.ball(centre, radius_mm, 0.08, rng)
     depth /= voxel_mm
     hu, liver, _ = patch.channels[:, *box]
@@ -55,11 +54,11 @@ def _add_neighbour(patch: Patch, start: np.ndarray, water_hu: float, rng: np.ran
     patch.channels[1:, *box] *= 1 - share
 
 
-def _beneath(liver: Tensor, start: np.ndarray, radius: float, rng: np.random.Generator) -> np.ndarray:
+def _beneath(liver: np.ndarray, start: np.ndarray, radius: float, rng: np.random.Generator) -> np.ndarray:
     """A point just outside the liver's visceral face, which looks down and to the left."""
     direction = np.array([-1.0, 0.1, 0.6]) + rng.normal(0, 0.4, 3)
     direction /= np.linalg.norm(direction)
     last = np.array(liver.shape) - 1
     ray = np.clip(start + np.arange(max(liver.shape))[:, None] * direction, 0, last).astype(int)
-    surface = ray[np.flatnonzero(liver[tuple(ray.T)].cpu().numpy() > 0.5).max(initial=0)]
+    surface = ray[np.flatnonzero(liver[tuple(ray.T)] > 0.5).max(initial=0)]
     return np.clip(surface + rng.uniform(0.15, 0.9) * radius * direction, 0, last)

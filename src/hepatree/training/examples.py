@@ -20,9 +20,9 @@ from hepatree.inference.vessels import depth_in_region
 from hepatree.io.cases import LabelledScan, find_cases, read_case
 from hepatree.models.spec import ModelSpec
 from hepatree.phantom.generate import make_phantom
-from hepatree.phantom.lobe import with_long_left_lobe
 from hepatree.phantom.masks import make_vein_masks
-from hepatree.structures import HEPATIC, LABEL_MAPS, PORTAL, STRUCTURES
+from hepatree.phantom.shapes import with_long_left_lobe, with_shape_of
+from hepatree.structures import CAVA, HEPATIC, LABEL_MAPS, PORTAL, STRUCTURES, UNDETERMINED
 from hepatree.training.recipe import Recipe
 
 _CENTRES = 4096
@@ -85,6 +85,8 @@ def load_examples(
     for example, (_, chance) in zip(pool(delayed(make)() for make, _ in jobs), jobs, strict=True):
         examples.append(replace(example, chance=chance))
         advance(len(examples), len(jobs))
+    if recipe.model.divisions and examples and all(example.parts is None for example in examples):
+        raise InputError(f"No case has {recipe.model.outputs[1]}.nii.gz, which this model learns from.")
     return examples
 
 
@@ -93,9 +95,12 @@ def to_example(case: LabelledScan, recipe: Recipe) -> Example:
     name, *division = spec.outputs
     if name == "portal":
         return _vein_example(case.name, case.liver, _required(case, "veins"), spec)
+    if name == "cava":
+        return _segment_example(case, spec)
     channels = prepare(spec, case.ct, case.liver, case.vessels)
     image = channels[0]
-    parts = _tensor(resample_labels(_required(case, *division), image.grid).data) if division else None
+    labels = case.label_map(*division) if division else None
+    parts = _tensor(resample_labels(labels, image.grid).data) if labels else None
     if spec.sees_whole_scan:
         target = resample(case.liver, image.grid).data
         weight = np.ones_like(target)
@@ -117,13 +122,33 @@ def _vein_example(name: str, liver: Volume, veins: Volume, spec: ModelSpec) -> E
     """The target is the portal share of the vessel in each voxel."""
     channels = prepare(spec, None, liver, veins)
     image = channels[0]
-    portal, hepatic = (share_in(veins.with_data(veins.data == n), image.grid) for n in (PORTAL, HEPATIC))
+    portal, hepatic = (
+        share_in(veins.with_data(np.isin(veins.data, n)), image.grid) for n in (PORTAL, (HEPATIC, CAVA))
+    )
     if not portal.data.any() or not hepatic.data.any():
         raise InputError(f"Case {name} needs both portal (1) and hepatic (2) veins to learn from.")
     weight = np.sqrt(portal.data + hepatic.data)
-    # A class reaches a little past its vessel, or interpolation would blend it with nothing.
-    first, second = (share.data + 0.01 * smooth(share, 3).data + 1e-9 for share in (portal, hepatic))
-    return _example(name, channels, first / (first + second), weight, None, (weight > 0, image.data > 0))
+    return _example(name, channels, _share_of(portal, hepatic), weight, None, (weight > 0, image.data > 0))
+
+
+def _segment_example(case: LabelledScan, spec: ModelSpec) -> Example:
+    """The target is the vena cava's share of the vessel. Where it has no label, only the segments count."""
+    nothing = case.liver.with_data(np.zeros(case.liver.grid.shape, np.uint8))
+    channels = prepare(spec, None, case.liver, case.veins or case.vessels or nothing)
+    grid, veins = channels[0].grid, case.veins if case.veins and CAVA in case.veins.data else nothing
+    cava, other = (
+        share_in(veins.with_data(np.isin(veins.data, n)), grid)
+        for n in (CAVA, (PORTAL, HEPATIC, UNDETERMINED))
+    )
+    parts = resample_labels(_required(case, "segments").pad(1), grid).data
+    weight = np.sqrt(cava.data + other.data)
+    return _example(case.name, channels, _share_of(cava, other), weight, _tensor(parts), (parts > 0,) * 2)
+
+
+def _share_of(one: Volume, other: Volume) -> np.ndarray:
+    """A class reaches a little past its vessel, or interpolation would blend it with nothing."""
+    first, second = (share.data + 0.01 * smooth(share, 3).data + 1e-9 for share in (one, other))
+    return first / (first + second)
 
 
 def _example(
@@ -164,9 +189,12 @@ def _makers(
 ) -> list[Callable[[], Example]]:
     if not isinstance(source, Phantoms):
         names = {entry.name for entry in held_out}
-        reads = [entry.read for entry in list_cases(source, root) if entry.name not in names]
-        copies = source.long_lobes if isinstance(source, Folders) and reads else 0
-        reads += [partial(_long_lobed, reads[i % len(reads)], i) for i in range(copies)]
+        entries = list_cases(source, root, "ct" in recipe.model.inputs)
+        reads = own = [entry.read for entry in entries if entry.name not in names]
+        if isinstance(source, Folders) and own:
+            shapes = [shape for pattern in source.shapes for shape in find_cases(root, pattern)]
+            reads = own + [partial(_long_lobed, own[i % len(own)], i) for i in range(source.long_lobes)]
+            reads += [partial(_reshaped, own[i % len(own)], shape, i) for i, shape in enumerate(shapes)]
         return [partial(_real, read, recipe) for read in reads]
     # A phantom keeps its host's liver and surroundings, so no test patient may be one.
     paths = {entry.path.resolve() for entry in held_out}
@@ -174,7 +202,7 @@ def _makers(
         host for pattern in source.hosts for host in find_cases(root, pattern) if host.resolve() not in paths
     ]
     return [
-        partial(_simulated, source.seed + i, hosts[i % len(hosts)] if hosts else None, recipe)
+        partial(_simulated, source, source.seed + i, hosts[i % len(hosts)] if hosts else None, recipe)
         for i in range(source.count)
     ]
 
@@ -183,15 +211,26 @@ def _long_lobed(read: Callable[[], LabelledScan], seed: int) -> LabelledScan:
     return with_long_left_lobe(read(), np.random.default_rng(seed))
 
 
+def _reshaped(read: Callable[[], LabelledScan], shape: Path, seed: int) -> LabelledScan:
+    return with_shape_of(read(), read_case(shape, needs_ct=False), np.random.default_rng(seed))
+
+
 def _real(read: Callable[[], LabelledScan], recipe: Recipe) -> Example:
     return to_example(read(), recipe)
 
 
-def _simulated(seed: int, folder: Path | None, recipe: Recipe) -> Example:
-    host = read_case(folder) if folder else None
-    if recipe.model.task == "veins":
-        return _vein_example(*make_vein_masks(seed, host), recipe.model)
-    return to_example(make_phantom(seed, host, crop=not recipe.model.sees_whole_scan).case, recipe)
+def _simulated(source: Phantoms, seed: int, folder: Path | None, recipe: Recipe) -> Example:
+    sees_ct = "ct" in recipe.model.inputs
+    host = read_case(folder, sees_ct) if folder else None
+    if not sees_ct:
+        return to_example(make_vein_masks(seed, host), recipe)
+    faint, real = (
+        np.random.default_rng([seed, 2]).random(2) < [source.faint_hepatic, source.real_texture]
+    ).tolist()
+    crop = not recipe.model.sees_whole_scan
+    return to_example(
+        make_phantom(seed, host, crop=crop, faint_hepatic=faint, real_texture=real).case, recipe
+    )
 
 
 def _required(case: LabelledScan, label: str) -> Volume:

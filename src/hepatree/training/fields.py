@@ -8,18 +8,23 @@ import torch
 from torch import Tensor
 
 
+def on_device(values: np.ndarray, device: torch.device) -> Tensor:
+    """Without waiting for the work that a GPU has queued."""
+    return torch.from_numpy(np.ascontiguousarray(values)).to(device, non_blocking=True)
+
+
 def smooth_field(controls: np.ndarray, shape: tuple[int, ...], device: torch.device) -> Tensor:
     """Interpolate (..., d, h, w) control values linearly to `shape`."""
-    field = torch.from_numpy(controls.astype(np.float32)).to(device, non_blocking=True)
+    field = on_device(controls.astype(np.float32), device)
     for size in shape:
         field = field.movedim(-3, -1) @ _weights(field.shape[-3], int(size), device)
     return field
 
 
-@lru_cache(1024)
+@lru_cache(4096)
 def _weights(count: int, size: int, device: torch.device) -> Tensor:
     distances = (torch.linspace(0, count - 1, size) - torch.arange(count)[:, None]).abs()
-    return (1 - distances).clamp(min=0).to(device)
+    return (1 - distances).clamp(min=0).to(device, non_blocking=True)
 
 
 def blur(values: Tensor, sigma_voxels: Iterable[float]) -> Tensor:
@@ -33,4 +38,4 @@ def blur(values: Tensor, sigma_voxels: Iterable[float]) -> Tensor:
 def _gaussian(size: int, sigma: float, device: torch.device) -> Tensor:
     distances = (torch.arange(size) - torch.arange(size)[:, None]).abs() / sigma
     weights = (-0.5 * distances.square()).exp() * (distances < 4)  # Denormal numbers would be slow.
-    return (weights / weights.sum(dim=0)).to(device)
+    return (weights / weights.sum(dim=0)).to(device, non_blocking=True)

@@ -1,6 +1,7 @@
 """Simulated liver lesions, painted into a patch. Axes are (S, P, L), and values count from the liver's HU."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from hepatree.training.fields import blur, smooth_field
 
 Range = tuple[float, float]
 Box = tuple[slice, ...]
+
+GLIMPSE = 3
 
 
 class Kind(NamedTuple):
@@ -75,10 +78,13 @@ class Patch:
     channels: Tensor
     """The HU less `zero_hu`, and the shares of each voxel that are liver and that are tumour."""
     spacing_mm: np.ndarray
+    glimpse: np.ndarray
+    """The HU and the liver of every `GLIMPSE`th voxel, before any change. Reading them would stall a GPU."""
 
+    @cached_property
     def places(self) -> np.ndarray:
         """Some voxels that are wholly liver."""
-        return torch.nonzero(self.channels[1, ::3, ::3, ::3] > 0.9).cpu().numpy() * 3
+        return np.argwhere(self.glimpse[1] > 0.9) * GLIMPSE
 
     def ball(
         self, centre: np.ndarray, radius_mm: float, roughness: float, rng: np.random.Generator
@@ -106,7 +112,7 @@ def add_lesions(
 ) -> None:
     """One patient's lesions, all of one kind. In the share `large` of patients, the first is large."""
     kind = list(KINDS.values())[rng.choice(len(KINDS), p=[each.share for each in KINDS.values()])]
-    places, noise = patch.places(), _noise(patch, liver_hu, rng)
+    places, noise = patch.places, _noise(patch, liver_hu, rng)
     voxel_mm = patch.spacing_mm.min()
     fluid_hu = water_hu + rng.uniform(*_FLUID_HU) - liver_hu
     contrast_hu = rng.uniform(*kind.contrast_hu) if kind.contrast_hu else fluid_hu
@@ -150,7 +156,7 @@ def _interior(
         hu += rim.mul_(np.copysign(rng.uniform(*_RIM_HU), -contrast_hu) - contrast_hu)
     if radius_mm > _LEAST_MASS_MM and rng.random() < kind.necrosis:
         core = depth / radius_mm + rng.uniform(0.03, 0.25) * coarse - rng.uniform(0.25, 0.8)
-        hu.lerp_(hu.new_tensor(fluid_hu), core.mul_(rng.uniform(2, 8)).clamp_(0, rng.uniform(0.5, 1)))
+        hu.lerp_(torch.full_like(hu, fluid_hu), core.mul_(rng.uniform(2, 8)).clamp_(0, rng.uniform(0.5, 1)))
     if radius_mm > _LEAST_MASS_MM and rng.random() < kind.deposits:
         hu += (0.7 * (coarse + fine) - rng.uniform(0.3, 2)).clamp_(0, 1).mul_(rng.uniform(*_DEPOSIT_HU))
     return hu
@@ -165,8 +171,7 @@ def _noise(patch: Patch, liver_hu: float, rng: np.random.Generator) -> Tensor:
     mean = blur(hu, (1.2, 1.2, 1.2))
     noise = hu - mean
     is_plain = ((mean - liver_hu).abs_() < _PARENCHYMA_HU) & (liver > 0.9)
-    sample = noise[::3, ::3, ::3][is_plain[::3, ::3, ::3]]
-    sigma_hu = float(sample.square().sum() / max(len(sample), 1)) ** 0.5
+    sigma_hu = ((noise * is_plain).square_().sum() / is_plain.sum().clamp_(min=1)).sqrt_()
     generator = torch.Generator(hu.device).manual_seed(int(rng.integers(2**63)))
     invented = torch.randn(hu.shape, generator=generator, device=hu.device).mul_(sigma_hu)
     return torch.where(is_plain, noise, invented)

@@ -12,6 +12,7 @@ from hepatree.models.method import Batch
 from hepatree.training.appearance import change_appearance, loosen_mask
 from hepatree.training.examples import Example
 from hepatree.training.fields import blur, smooth_field
+from hepatree.training.lesions import GLIMPSE
 from hepatree.training.recipe import Recipe
 
 _LESION_MM = 8.0
@@ -22,11 +23,23 @@ def draw_batch(examples: Sequence[Example], recipe: Recipe, rng: np.random.Gener
     """A batch that depends on `rng` alone, so that a resumed run draws the same ones."""
     chances = np.array([example.chance for example in examples])
     chosen = rng.choice(len(examples), recipe.training.batch, p=chances / chances.sum())
-    patches = [_draw_patch(examples[i], recipe, rng) for i in chosen.tolist()]
-    return Batch(*(torch.stack(field) for field in zip(*patches, strict=True)))
+    drawn = [examples[i] for i in chosen.tolist()]
+    patches, parts = (torch.stack(each) for each in zip(*(_cut(e, recipe, rng) for e in drawn), strict=True))
+    spec, count = recipe.model, len(recipe.model.inputs)
+    liver = spec.inputs.index("liver") if "liver" in spec.inputs[1:] else count
+    glimpses: list[np.ndarray | None] = [None] * len(drawn)
+    if recipe.augmentation.adds_disease:
+        few = patches[..., ::GLIMPSE, ::GLIMPSE, ::GLIMPSE]
+        glimpses = list(
+            torch.stack([few[:, 0] * spec.preprocessing.scale_hu, few[:, liver]], 1).cpu().numpy()
+        )
+    for patch, example, glimpse in zip(patches, drawn, glimpses, strict=True):
+        _change(patch, patch[liver], glimpse, example.spacing_mm, recipe, rng)
+    return Batch(patches[:, :count], patches[:, count : count + 1], patches[:, -1:], parts[:, None])
 
 
-def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> tuple[Tensor, ...]:
+def _cut(example: Example, recipe: Recipe, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """The channels and the parts."""
     shape = np.array(recipe.training.patch[::-1])
     size, device = np.array(example.channels.shape[1:]), example.channels.device
     # The map is computed at a few control points and interpolated, which is quick and lets it bend.
@@ -38,26 +51,32 @@ def _draw_patch(example: Example, recipe: Recipe, rng: np.random.Generator) -> t
     unit = ((controls - low) / (high - low - 1) * 2 - 1)[..., ::-1]
     grid = smooth_field(np.moveaxis(unit, -1, 0), tuple(shape), device).movedim(0, -1)[None]
 
-    spec, changes, spacing_mm = recipe.model, recipe.augmentation, example.spacing_mm
-    # A tumour model's weight is made anew below. Only contiguous float16 converts quickly.
-    channels = example.channels[: -1 if recipe.finds_tumours else None, *box].contiguous().float()
+    channels = example.channels[:, *box].contiguous().float()  # Only contiguous float16 converts quickly.
     sampled = functional.grid_sample(channels[None], grid, align_corners=True)[0]
-    (image, *masks, target), weight = sampled[: len(spec.inputs) + 1], sampled[-1]
     if example.parts is None:
-        parts = torch.zeros((), dtype=torch.uint8, device=device).expand(image.shape)
-    else:
-        source = example.parts[box][None, None].float()
-        parts = functional.grid_sample(source, grid, "nearest", align_corners=True)[0, 0].byte()
-    liver = masks[spec.inputs.index("liver") - len(spec.inputs)] if "liver" in spec.inputs[1:] else target
+        return sampled, torch.zeros_like(sampled[0], dtype=torch.uint8)
+    source = example.parts[box][None, None].float()
+    return sampled, functional.grid_sample(source, grid, "nearest", align_corners=True)[0, 0].byte()
+
+
+def _change(
+    patch: Tensor,
+    liver: Tensor,
+    glimpse: np.ndarray | None,
+    spacing_mm: np.ndarray,
+    recipe: Recipe,
+    rng: np.random.Generator,
+) -> None:
+    """In place. `liver` is the channel that holds it."""
+    changes, target = recipe.augmentation, patch[-2]
     if changes.changes_values:
         tumours = target if recipe.finds_tumours else torch.zeros_like(target)
-        image = change_appearance(image, liver, tumours, spacing_mm, recipe, rng)
+        patch[0] = change_appearance(patch[0], liver, tumours, glimpse, spacing_mm, recipe, rng)
     if changes.loose_liver and rng.random() < changes.loose_liver:
         liver[:] = loosen_mask(liver, spacing_mm, rng)
     if recipe.finds_tumours:  # Both the lesions and the mask may be new.
         filled = blur(target, _LESION_MM / spacing_mm)
-        weight = torch.maximum(liver, target) * recipe.training.weigh(target, filled)
-    return torch.stack([image, *masks]), target[None], weight[None], parts[None]
+        patch[-1] = torch.maximum(liver, target) * recipe.training.weigh(target, filled)
 
 
 def _centre(example: Example, shape: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:

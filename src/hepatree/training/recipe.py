@@ -47,6 +47,8 @@ class Augmentation(Settings):
     shift_hu: NonNegativeFloat = 0
     noise_hu: NonNegativeFloat = 0
     thick_slices: Share = 0
+    streaks: Share = 0
+    """The share of patches with the streaks and shadows that arms cast across a body."""
     narrow_window: Share = 0
     fatty_liver: Share = 0
     tumours: Share = 0
@@ -64,7 +66,7 @@ class Augmentation(Settings):
 
     @property
     def changes_values(self) -> bool:
-        shares = (self.thick_slices, self.narrow_window, self.adds_disease)
+        shares = (self.thick_slices, self.streaks, self.narrow_window, self.adds_disease)
         return bool(self.contrast != (1, 1) or self.shift_hu or self.noise_hu or any(shares))
 
 
@@ -119,7 +121,7 @@ class Recipe(Settings):
         changes, settings = self.augmentation, self.model.preprocessing
         if changes.changes_values and (settings.standardise or settings.liver_only):
             raise ValueError("augmentation in HU does not go with preprocessing.standardise or liver_only")
-        if self.model.task != "vessels" and changes.mirror:
+        if self.model.task not in ("vessels", "tumours") and changes.mirror:
             raise ValueError("augmentation.mirror would swap the liver's left and right")
         if "ct" not in self.model.inputs and (changes.changes_values or self.split):
             raise ValueError("a model that sees no ct takes no augmentation in HU, and no split")

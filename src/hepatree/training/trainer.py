@@ -1,18 +1,19 @@
 """The training loop."""
 
+import copy
+import math
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, cast
 
 import numpy as np
 import torch
 from accelerate import Accelerator, PartialState
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.tensorboard import SummaryWriter
 
 from hepatree.errors import HepatreeError, InputError
@@ -36,6 +37,8 @@ Report = Callable[[str, float, str], None]
 """Hears the stage, the share of it that is done, and a note."""
 
 _WARM_UP = 0.02
+_GPU_STEPS_UNREAD = 25
+"""Reading a loss makes the CPU wait for the GPU, so this many are read together."""
 
 
 @contextmanager
@@ -89,16 +92,15 @@ def train(
             (folder / name).unlink(missing_ok=True)
         shutil.rmtree(folder / LOGS, ignore_errors=True)
 
-    averaged = AveragedModel(network, multi_avg_fn=partial(_update_average, settings.ema), use_buffers=True)
-    average = cast(Method, averaged.module.eval().requires_grad_(False))
+    average = copy.deepcopy(network).eval().requires_grad_(False)
     guard_shallow_convolutions(network)
     optimiser = torch.optim.AdamW(
         network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
-    state = TrainingState(network, averaged, optimiser)
+    state = TrainingState(network, average, optimiser)
     step, seconds = 0, 0.0
     if resumed:
-        state.restore(checkpoint, resumed.step)
+        state.restore(checkpoint)
         step, seconds = resumed.step, resumed.seconds
     wrapped, stepper = accelerator.prepare(network, optimiser)
     autocast = torch.autocast(accelerator.device.type, torch.bfloat16, enabled=mixed)
@@ -113,7 +115,10 @@ def train(
         return score
 
     started = time.monotonic() - seconds
-    dice = None
+    means, values = (
+        [t for t in each.state_dict().values() if t.is_floating_point()] for each in (average, network)
+    )
+    dice, note, losses = None, "", list[Tensor]()
     while (done := _progress(settings, step, seconds)) < 1:
         rate = settings.learning_rate
         if settings.schedule == "linear":
@@ -125,29 +130,36 @@ def train(
         batch = Batch(*(field.to(accelerator.device) for field in draw_batch(examples, recipe, rng)))
         with autocast:
             loss = wrapped(batch)
-        if not loss.isfinite():
-            raise HepatreeError(f"The loss is not finite at step {step + 1}. Lower training.learning_rate.")
+        losses.append(loss.detach())
         accelerator.backward(loss)
         if settings.clip_gradient:
             accelerator.clip_grad_norm_(network.parameters(), settings.clip_gradient)
         stepper.step()
         stepper.zero_grad()
+        # Early on the average forgets faster, or it would hold on to the random start.
+        get_ema_multi_avg_fn(min(settings.ema, (step + 1) / (step + 10)) if step else 0)(means, values, step)
         step += 1
-        averaged.update_parameters(network)
-        # Processes share one clock, or a time budget would stop them at different steps.
-        clock = torch.tensor(time.monotonic() - started, device=accelerator.device)
-        seconds = float(accelerator.reduce(clock, "mean"))
+        seconds = time.monotonic() - started
+        if settings.minutes and accelerator.num_processes > 1:  # Or they would stop at different steps.
+            seconds = float(accelerator.reduce(torch.tensor(seconds, device=accelerator.device), "mean"))
 
+        done, is_saved = _progress(settings, step, seconds), step % settings.checkpoint_every == 0
+        if loss.is_cpu or len(losses) == _GPU_STEPS_UNREAD or is_saved or done >= 1:
+            for at, value in enumerate(torch.stack(losses).tolist(), start=step - len(losses) + 1):
+                if not math.isfinite(value):
+                    raise HepatreeError(f"The loss is not finite at step {at}. Lower training.learning_rate.")
+                if log is not None:
+                    log.add_scalar("training/loss", value, at)
+                note = f"step {at}, loss {value:.3f}"
+            losses.clear()
         if log is not None:
-            log.add_scalar("training/loss", loss.item(), step)
             log.add_scalar("training/learning_rate", rate, step)
             if step % settings.validate_every == 0:
                 dice = validate()
-            if step % settings.checkpoint_every == 0:
+            if is_saved:
                 state.save(checkpoint, Position(recipe=recipe, cases=cases, step=step, seconds=seconds))
                 log.flush()
-            note = f"step {step}, loss {loss.item():.3f}" + ("" if dice is None else f", Dice {dice:.3f}")
-            report("Training", min(_progress(settings, step, seconds), 1), note)
+            report("Training", min(done, 1), note + ("" if dice is None else f", Dice {dice:.3f}"))
 
     if log is not None:
         record = TrainingRecord(
@@ -181,11 +193,6 @@ def _take_weights(network: Method, spec: ModelSpec, base: ModelFile) -> None:
             "Leave the table out to use them."
         )
     network.load_state_dict(weights)
-
-
-def _update_average(decay: float, means: Any, values: Any, count: Any) -> None:
-    """Early on the average forgets faster, or it would hold on to the random start."""
-    get_ema_multi_avg_fn(min(decay, (int(count) + 1) / (int(count) + 10)))(means, values, count)
 
 
 def _progress(settings: Training, step: int, seconds: float) -> float:
