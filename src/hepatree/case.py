@@ -55,8 +55,10 @@ class Case:
     def with_map(self, name: str, volume: Volume, origin: Origin) -> Case:
         volume = volume.with_data(volume.data.view())
         volume.data.flags.writeable = False
-        others = (each for each in self.maps if each.name != name)
-        return replace(self, maps=(*others, LabelMap(name, volume, origin)))
+        return replace(self, maps=(*self.without_map(name).maps, LabelMap(name, volume, origin)))
+
+    def without_map(self, name: str) -> Case:
+        return replace(self, maps=tuple(each for each in self.maps if each.name != name))
 
     def with_findings(self, *findings: Finding | None) -> Case:
         """A finding replaces an earlier one with its code, about the same label map. The gravest lead."""

@@ -66,6 +66,9 @@ LABEL_MAPS = {
 
 PORTAL, HEPATIC, UNDETERMINED, CAVA = (each.label for each in LABEL_MAPS["veins"])
 
+TREES = {PORTAL: (PORTAL,), HEPATIC: (HEPATIC, CAVA), UNDETERMINED: (UNDETERMINED,)}
+"""The labels that each vein is traced through. The hepatic veins meet in the vena cava."""
+
 VESSELS = "vessels"
 """What `key_of` gives for vessels that are not told apart."""
 

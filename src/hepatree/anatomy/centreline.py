@@ -5,6 +5,7 @@ resists most. The farthest node that no centreline covers yet starts the next on
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +18,7 @@ from hepatree.anatomy.lumen import Lumen
 from hepatree.anatomy.roots import find_roots, trunk_end
 from hepatree.anatomy.tree import Tree
 from hepatree.geometry import Volume
-from hepatree.structures import LABEL_MAPS, UNDETERMINED
+from hepatree.structures import TREES, UNDETERMINED
 
 _RADIUS_POWER = -5  # Flow resistance has -4. One more, and a short narrowing outweighs a long way round.
 _COVER_RADII, _COVER_MM = 1.3, 1.5  # A line covers its own vessel this far out, rough wall included.
@@ -26,13 +27,18 @@ _CAP_MM = 0.2  # A line ends a radius short of the wall at its tip, to within th
 _SAME_FORK_RADII = 0.7  # Forks that lie nearer to each other are one, since no mask tells them apart.
 
 
+def vein_mask(veins: Volume, vein: int) -> Volume:
+    """All that is traced as this vein."""
+    return veins.with_data(reduce(np.logical_or, (veins.data == label for label in TREES[vein])))
+
+
 def trace_veins(veins: Volume, contrast: Contrast | None, depth: Volume | None = None) -> Tree:
     """Without a scan, the only gaps that are bridged are those that another vein's label makes."""
     contrast = contrast or Contrast.of_mask(veins)
     branches: list[Any] = []
-    for label in (each.label for each in LABEL_MAPS["veins"]):
-        if (mask := veins.data == label).any():
-            lumen = Lumen.of(veins.with_data(mask), depth)
+    for label in TREES:
+        if (mask := vein_mask(veins, label)).data.any():
+            lumen = Lumen.of(mask, depth)
             lines = _rough_lines(lumen, label, find_bridges(lumen, contrast))
             cut = _branches(refine(lines, lumen.mask), len(branches))
             for parent, is_main, bridged, points, radii in cut:
@@ -42,9 +48,9 @@ def trace_veins(veins: Volume, contrast: Contrast | None, depth: Volume | None =
 
 def is_attached(veins: Volume, label: int, contrast: Contrast, depth: Volume, percent: float) -> bool:
     """Whether about this share of a vein's length would hang on its root. It is far quicker than tracing."""
-    if not (mask := veins.data == label).any():
+    if not (mask := vein_mask(veins, label)).data.any():
         return False
-    lumen = Lumen.of(veins.with_data(mask), depth)
+    lumen = Lumen.of(mask, depth)
     lengths = lumen.volumes_mm3 / lumen.room_mm**2  # Volume over section, up to a factor.
 
     def holds(pairs: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from hepatree.anatomy.tree import CONDUIT_MM, Tree
 from hepatree.case import Case
 from hepatree.geometry import Grid, Volume, sample, share_in
-from hepatree.structures import HEPATIC, PORTAL
+from hepatree.structures import CAVA, HEPATIC, PORTAL
 
 _LOOSE_SHARE = 0.05  # Of its vein's length. A shorter loose piece would take its true parent's territory.
 _SPACING_MM = 2.5  # Between the liver's points: finer than any territory, and few enough to search.
@@ -68,7 +68,14 @@ class Anatomy:
 
     @cached_property
     def parenchyma(self) -> Parenchyma:
-        return Parenchyma.of(self.case["liver"], self.case.get("segments"), self.case.get("tumours"))
+        """The vena cava is not liver."""
+        liver, tumours = self.case["liver"], self.case.get("tumours")
+        tissue = liver.data & (self.case["veins"].data != CAVA)
+        return Parenchyma.of(
+            liver.with_data(tissue),
+            self.case.get("segments"),
+            tumours and liver.with_data(tumours.data & tissue),
+        )
 
     @cached_property
     def has_territory(self) -> np.ndarray:

@@ -24,12 +24,18 @@ def analyze(
     output: Results,
     folder: Annotated[Path | None, typer.Argument(help="A folder that segment or analyze wrote.")] = None,
     liver: Annotated[Path | None, _mask("The liver.")] = None,
-    veins: Annotated[Path | None, _mask("Vessels as 1 portal, 2 hepatic, 3 undetermined.")] = None,
+    veins: Annotated[
+        Path | None, _mask("Vessels as 1 portal, 2 hepatic, 3 undetermined, 4 vena cava.")
+    ] = None,
     portal: Annotated[Path | None, _mask("The portal vein alone.")] = None,
     hepatic: Annotated[Path | None, _mask("The hepatic veins alone.")] = None,
     vessels: Annotated[Path | None, _mask("Both veins in one mask, to be split here.")] = None,
     segments: Annotated[Path | None, _mask("Couinaud segments 1 to 8.")] = None,
     tumour: Annotated[Path | None, _mask("The tumours.", "--tumour", "--tumor")] = None,
+    tumours: Annotated[
+        bool,
+        typer.Option("--tumours/--no-tumours", " /--no-tumors", help="Whether the folder's tumours count."),
+    ] = True,
     ct: Annotated[
         Path | None,
         typer.Option(help="The scan, for the report's slices, the DICOM exports, gaps and missing segments."),
@@ -80,6 +86,7 @@ def analyze(
         vessels=vessels,
         segments=segments,
         tumour=tumour,
+        tumours=tumours,
         ct=ct,
         series=series,
         tree=tree,
@@ -93,6 +100,8 @@ def analyze(
 
 
 def _print_measures(measures: Measures) -> None:
+    from hepatree.results.summary import NONE_FOUND
+
     def ml(value: float | None) -> str:
         return "unknown" if value is None else f"{value:.0f} ml"
 
@@ -105,10 +114,14 @@ def _print_measures(measures: Measures) -> None:
         if tree:
             size = f"{tree.branches} branches, {tree.length_mm / 10:.0f} cm"
             typer.echo(f"{name:<9} {size}, {tree.attached_percent:.0f}% attached to the root")
+    if measures.tumour_source == "model" and not measures.lesions:
+        typer.echo(f"Tumours   {NONE_FOUND}")
     for lesion in measures.lesions or ():
         place = f" in segment {', '.join(map(str, lesion.segments_ml))}" if lesion.segments_ml else ""
         vessels = f"major portal {near(lesion.nearest_portal)}, hepatic {near(lesion.nearest_hepatic)}"
-        typer.echo(f"Lesion {lesion.id:<2} {lesion.ml:.1f} ml{place}; {vessels}")
+        typer.echo(
+            f"Lesion {lesion.id:<2} {lesion.ml:.1f} ml, {lesion.axial_diameter_mm:.0f} mm{place}; {vessels}"
+        )
     if left := measures.resection:
         share = "" if left.remnant_percent is None else f" ({left.remnant_percent:.0f}%)"
         losses = (

@@ -30,6 +30,12 @@ Results = Annotated[Path, typer.Option("--output", "-o", help="The folder for th
 VesselModel = Annotated[str, typer.Option(help="The vessel model: a name or a file.")]
 LiverModel = Annotated[str, typer.Option(help="The liver model: a name or a file.")]
 VeinModel = Annotated[str, typer.Option(help="The portal-or-hepatic model: a name or a file.")]
+TumourModel = Annotated[
+    str, typer.Option("--tumour-model", "--tumor-model", help="The tumour model: a name or a file.")
+]
+SegmentModel = Annotated[
+    str, typer.Option(help="The model for the segments and the vena cava: a name or a file.")
+]
 PrecisionOption = Annotated[
     Literal["auto", "float32", "bfloat16"], typer.Option(help="auto is bfloat16 where native.")
 ]

@@ -12,7 +12,9 @@ from hepatree.cli.options import (
     PrecisionOption,
     Results,
     ScanArgument,
+    SegmentModel,
     SeriesOption,
+    TumourModel,
     VeinModel,
     VesselModel,
     print_findings,
@@ -30,6 +32,8 @@ def segment(
     model: VesselModel = "vessels",
     liver_model: LiverModel = "liver",
     vein_model: VeinModel = "veins",
+    tumour_model: TumourModel = "tumours",
+    segment_model: SegmentModel = "segments",
     series: SeriesOption = None,
     export: ExportOption = None,
     device: DeviceOption = "auto",
@@ -43,7 +47,7 @@ def segment(
     edges: Annotated[bool | None, _diffusion("Whether the graph has its edges.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find the liver, its Couinaud segments and its portal and hepatic veins in a portal-venous CT."""
+    """Find the liver, its tumours, its Couinaud segments and its veins in a portal-venous CT."""
     from hepatree.export.registry import parse_exports
     from hepatree.io.atomic import check_inputs_survive, check_writable
     from hepatree.io.masks import path_of
@@ -61,14 +65,15 @@ def segment(
         model=model,
         liver_model=liver_model,
         vein_model=vein_model,
+        tumour_model=tumour_model,
+        segment_model=segment_model,
         series=series,
         device=device,
         precision=precision,
         sampling={key: value for key, value in sampling.items() if value is not None},
     )
-    result.save(output, export=exports, overwrite=overwrite)
+    summary = result.save_with(output, exports, overwrite)
 
-    summary = result.summary
     if summary.scan.series is not None:
         typer.echo(f"Series    {summary.scan.series}. {summary.series_reason}")
     typer.echo(f"Liver     {summary.liver_ml:.0f} ml")
@@ -77,5 +82,6 @@ def segment(
     )
     veins = ", ".join(f"{name} {ml:.0f}" for name, ml in (summary.veins_ml or {}).items())
     typer.echo(f"Vessels   {summary.vessels_ml:.0f} ml: {veins}")
+    typer.echo(f"Tumours   {summary.tumours_in_words()}")
     print_findings(summary.findings)
     typer.echo(f"Results are in {output}. Check {output / 'preview.png'} first.")

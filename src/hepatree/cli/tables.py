@@ -14,7 +14,11 @@ COLUMNS = {
     "hd95_mm": ("HD95", 1, 1),
     "branches_detected": ("Branch", 100, 1),
     "length_detected": ("Length", 100, 1),
+    "lesions": ("Lesions", 1, 1),
+    "lesions_found": ("Found", 1, 1),
+    "false_lesions": ("False", 1, 1),
 }
+TREE_COLUMNS = ("cldice", "con", "branches_detected", "length_detected")
 
 
 def cell(values: Mapping[str, float | None], metric: str) -> str:

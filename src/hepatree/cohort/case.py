@@ -89,8 +89,7 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
         )
 
     result = segment_with(settings.models, case.scan, case.liver, case.series)
-    result.save_with(folder, exports, overwrite=True, record=(RECORD, new_record))
-    return Outcome(case.name, "done", result.summary)
+    return Outcome(case.name, "done", result.save_with(folder, exports, True, (RECORD, new_record)))
 
 
 def _content_hash(path: Path) -> str:

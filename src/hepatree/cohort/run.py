@@ -20,6 +20,8 @@ def batch(
     model: str | os.PathLike[str] = "vessels",
     liver_model: str | os.PathLike[str] = "liver",
     vein_model: str | os.PathLike[str] = "veins",
+    tumour_model: str | os.PathLike[str] = "tumours",
+    segment_model: str | os.PathLike[str] = "segments",
     device: str = "auto",
     precision: str = "auto",
     export: str | Iterable[str] = (),
@@ -45,6 +47,7 @@ def batch(
     export = (export,) if isinstance(export, str) else tuple(export)
     parse_exports(export, has_dicom=True)
     named = {"vessels": model, "liver": liver_model, "veins": vein_model}
+    named |= {"tumours": tumour_model, "segments": segment_model}
     chosen = tuple((task, str(Path(n).absolute() if Path(n).is_file() else n)) for task, n in named.items())
     settings = Settings(chosen, str(device), str(precision), export, overwrite)
     models = settings.models  # A bad model is one error, not one for each case.

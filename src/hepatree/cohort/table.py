@@ -13,13 +13,12 @@ from hepatree.errors import OutputError
 from hepatree.io.atomic import check_writable, staged
 from hepatree.io.tables import to_csv
 from hepatree.results.records import earlier_record, file_hash
-from hepatree.structures import LABEL_MAPS
 
 _COLUMNS = (
     *("case", "status", "error", "findings", "series", "liver_ml", "vessels_ml", "vessels_in_liver_ml"),
-    *(f"{name}_ml" for name in (*(vein.key for vein in LABEL_MAPS["veins"]), *HEMILIVERS)),
+    *(f"{name}_ml" for name in ("portal", "hepatic", "undetermined", *HEMILIVERS)),
     *(f"segment_{number}_ml" for number in SEGMENTS),
-    *("liver_median_hu", "vein_contrast_hu"),
+    *("liver_median_hu", "vein_contrast_hu", "cava_ml", "lesions_found", "tumour_ml"),
 )
 
 
@@ -61,6 +60,7 @@ def _row(outcome: Outcome) -> list[object]:
         values |= dict(summary) | {f"{name}_ml": ml for name, ml in parts.items()}
         values |= {
             "series": summary.scan.series,
+            "lesions_found": summary.lesion_count,
             "findings": " ".join(each.code for each in summary.findings),
         }
     return [values.get(column) for column in _COLUMNS]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hepatree.errors import InputError
+from hepatree.evaluation.lesions import score_lesions
 from hepatree.evaluation.metrics import score
 from hepatree.evaluation.pairs import read_pair, read_region
 from hepatree.evaluation.table import Evaluation, Row
@@ -27,6 +28,7 @@ def evaluate(
     within: Sequence[str | os.PathLike[str]] = (),
     labels: Sequence[int] = (),
     tolerance_mm: float = 1.0,
+    lesions: bool | None = None,
 ) -> Evaluation:
     """Score a mask against a reference, or each case of one folder against the same case of another.
 
@@ -39,11 +41,15 @@ def evaluate(
         labels: The labels that together form the structure. By default, masks with several labels are
             scored label by label.
         tolerance_mm: The distance that surface Dice forgives.
+        lesions: Whether lesions are also counted. By default they are if a name says that these are tumours.
     """
     if not 0 <= tolerance_mm < np.inf:
         raise InputError(f"The tolerance must be 0 mm or more, not {tolerance_mm}.")
     rows = []
     (found_root, found_text), (true_root, true_text) = split_path(prediction), split_path(reference)
+    if lesions is None:
+        names = (name, found_text, true_text, mask_stem(found_root), mask_stem(true_root))
+        lesions = "tumours" in map(key_of, filter(None, names))
     for case, (found_path, true_path) in _pair(found_root, true_root, name or VESSELS).items():
         found, true = read_pair((found_path, found_text), (true_path, true_text), name)
         region = None
@@ -54,7 +60,8 @@ def evaluate(
             raise InputError(f"The region to score in case {case} is empty.")
         for label, chosen in _structures(found, true, labels, case).items():
             found_mask, true_mask = (v.with_data(np.isin(v.data, chosen)) for v in (found, true))
-            rows.append(Row(case, label, score(found_mask, true_mask, region, tolerance_mm)))
+            counts = score_lesions(found_mask, true_mask, region) if lesions else None
+            rows.append(Row(case, label, score(found_mask, true_mask, region, tolerance_mm), counts))
     # Where some cases have several labels, a case with only label 1 belongs with their label 1.
     if all(row.label in (None, 1) for row in rows):
         rows = [row._replace(label=None) for row in rows]

@@ -5,10 +5,11 @@ import statistics
 from dataclasses import asdict, dataclass, fields
 from typing import NamedTuple
 
+from hepatree.evaluation.lesions import LesionScores
 from hepatree.evaluation.metrics import Scores
 from hepatree.io.tables import to_csv
 
-METRICS = tuple(field.name for field in fields(Scores))
+METRICS, LESION_METRICS = (tuple(field.name for field in fields(each)) for each in (Scores, LesionScores))
 
 Values = dict[str, float | None]
 
@@ -18,6 +19,10 @@ class Row(NamedTuple):
     label: int | None
     """None where the masks were scored as one structure."""
     scores: Scores
+    lesions: LesionScores | None = None
+
+    def values(self) -> Values:
+        return asdict(self.scores) | (asdict(self.lesions) if self.lesions else {})
 
 
 @dataclass(frozen=True)
@@ -29,13 +34,17 @@ class Evaluation:
     def labels(self) -> list[int | None]:
         return sorted({row.label for row in self.rows}, key=lambda label: label or 0)
 
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return (*METRICS, *(LESION_METRICS if any(row.lesions for row in self.rows) else ()))
+
     def summary(self, label: int | None = None) -> dict[str, Values]:
         """The mean, sample SD and count of each metric over the cases in which it is defined.
 
         The mean Con is total over total, as the GATSegDiff paper reports it.
         """
-        cases = [asdict(row.scores) for row in self.rows if row.label == label]
-        columns = {name: [case[name] for case in cases if case[name] is not None] for name in METRICS}
+        cases = [row.values() for row in self.rows if row.label == label]
+        columns = {name: [case[name] for case in cases if case[name] is not None] for name in self.metrics}
         mean: Values = {
             name: statistics.fmean(values) if values else None for name, values in columns.items()
         }
@@ -54,19 +63,20 @@ class Evaluation:
         totals = [
             (name, label, self.summary(label)[name]) for label in self.labels for name in ("mean", "sd")
         ]
-        return [(row.case, row.label, asdict(row.scores)) for row in self.rows] + totals
+        return [(row.case, row.label, row.values()) for row in self.rows] + totals
 
     def to_csv(self) -> str:
         rows = (
-            [name, label, *(values[metric] for metric in METRICS)] for name, label, values in self.lines()
+            [name, label, *(values[metric] for metric in self.metrics)]
+            for name, label, values in self.lines()
         )
-        return to_csv([["case", "label", *METRICS], *rows])
+        return to_csv([["case", "label", *self.metrics], *rows])
 
     def to_json(self) -> str:
         content = {
             "schema_version": 1,
             "tolerance_mm": self.tolerance_mm,
-            "cases": [{"case": row.case, "label": row.label, **asdict(row.scores)} for row in self.rows],
+            "cases": [{"case": row.case, "label": row.label, **row.values()} for row in self.rows],
             "summary": [{"label": label, **self.summary(label)} for label in self.labels],
         }
         return json.dumps(content, indent=2) + "\n"

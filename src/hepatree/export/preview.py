@@ -5,19 +5,20 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from hepatree.case import Case
-from hepatree.export.overlays import AXIAL, CORONAL, PALETTES, View, facing
+from hepatree.export.overlays import AXIAL, CORONAL, PALETTES, Layer, View, facing
 from hepatree.geometry import Grid, resample_labels, share_in
 from hepatree.results.summary import Summary
 from hepatree.structures import STRUCTURES
 
 _PANEL = 440
-_FOOTER = 60
+_FOOTER = 80
 
 
 def draw_preview(case: Case, summary: Summary) -> Image.Image:
     """Views follow radiological convention: the patient's right is on the left."""
     segments, veins = case["segments"].trim(2), case["veins"].trim(2)
     caption = f"Liver {summary.liver_ml:.0f} ml    Vessels {summary.vessels_ml:.0f} ml\n"
+    caption += f"Tumours: {summary.tumours_in_words()}\n"
     caption += "    ".join(f"({finding.code.replace('_', ' ')})" for finding in summary.findings)
     low, high = segments.grid.bounds_mm
     centre, side = (low + high) / 2, 1.12 * float((high - low).max())
@@ -35,13 +36,15 @@ def draw_preview(case: Case, summary: Summary) -> Image.Image:
     tree = share_in(veins, cube).data
     classes = resample_labels(veins, cube).data * (tree > 0)
     liver = share_in(segments, cube.coarsen(2)).data
-    panels = {
-        "Axial, upper": overlay(AXIAL, 0.8),
-        "Axial, middle": overlay(AXIAL, 0.6),
-        "Axial, lower": overlay(AXIAL, 0.4),
-        "Coronal": overlay(CORONAL, 0.5),
-        "Vessels from the front": _projection(tree, classes, liver, CORONAL),
-        "Vessels from below": _projection(tree, classes, liver, AXIAL),
+    tumours = share_in(case["tumours"].trim(), cube).data if summary.lesions else None
+    heights, depth = {"upper": 0.8, "middle": 0.6, "lower": 0.4}, 0.5
+    for lesion in reversed((summary.lesions or [])[:3]):  # The nearest slice moves to each of the largest.
+        _, depth, height = (lesion.centre_mm - low) / (high - low)
+        heights["upper" if height > 0.7 else "middle" if height > 0.5 else "lower"] = height
+    panels = {f"Axial, {name}": overlay(AXIAL, height) for name, height in heights.items()} | {
+        "Coronal": overlay(CORONAL, depth),
+        "Vessels from the front": _projection(tree, classes, liver, tumours, CORONAL),
+        "Vessels from below": _projection(tree, classes, liver, tumours, AXIAL),
     }
     sheet = Image.new("RGB", (3 * _PANEL, 2 * _PANEL + _FOOTER))
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
@@ -54,8 +57,8 @@ def draw_preview(case: Case, summary: Summary) -> Image.Image:
     y = 2 * _PANEL + 13
     pen.text((10, y), caption, "white", font)
     pen.text((3 * _PANEL - 480, y), "Segments", "white", font)
-    for i, name in enumerate(("portal", "hepatic")):
-        pen.text((3 * _PANEL - 640 + 65 * i, y), name.title(), STRUCTURES[name].colour, font)
+    for i, name in enumerate(("portal", "hepatic", "cava", "tumours")):
+        pen.text((3 * _PANEL - 800 + 70 * i, y), name.title(), STRUCTURES[name].colour, font)
     for label in range(1, 9):
         x = 3 * _PANEL - 440 + 48 * label
         pen.rectangle((x, y + 3, x + 14, y + 17), tuple(PALETTES["segments"][label]))
@@ -68,7 +71,9 @@ def _spread(labels: np.ndarray) -> np.ndarray:
     return np.where(labels, labels, ndimage.maximum_filter(labels, 5))
 
 
-def _projection(tree: np.ndarray, classes: np.ndarray, liver: np.ndarray, axis: int) -> np.ndarray:
+def _projection(
+    tree: np.ndarray, classes: np.ndarray, liver: np.ndarray, tumours: np.ndarray | None, axis: int
+) -> np.ndarray:
     """The tree in a translucent liver: thick vessels are pale, far ones dim, and near ones cast shadows."""
 
     def picture(values: np.ndarray) -> np.ndarray:
@@ -89,4 +94,11 @@ def _projection(tree: np.ndarray, classes: np.ndarray, liver: np.ndarray, axis: 
     )
     colour = (0.8 * hue + glow * (0.2 * hue + 0.3 * (255 - hue))) * light
     organ = (1 - np.exp(-picture(liver.sum(axis, keepdims=True)) / 12)) * [44, 50, 66]
-    return organ + ((thickness - 0.25) / 0.7).clip(0, 1) * (colour - organ)
+    pixels = organ + ((thickness - 0.25) / 0.7).clip(0, 1) * (colour - organ)
+    if tumours is not None:
+        shadow = picture(tumours.sum(axis, keepdims=True))[..., 0] > 0.7
+        outline = Layer(
+            PALETTES["tumours"], shadow * 1, np.where(ndimage.binary_erosion(shadow), 0.2, 0.9) * shadow
+        )
+        pixels = outline.over(pixels)
+    return pixels

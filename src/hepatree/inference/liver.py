@@ -1,4 +1,4 @@
-"""The liver stage: the organ and its Couinaud segments."""
+"""The liver stage: the organ, and how far it can be trusted."""
 
 from typing import TYPE_CHECKING
 
@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from hepatree.errors import NoLiverError
-from hepatree.geometry import MIRRORS, Grid, Volume, bounding_box, resample, resample_labels, smooth
+from hepatree.geometry import MIRRORS, Grid, Volume, bounding_box, resample, smooth
+from hepatree.inference.prepare import inside
 
 if TYPE_CHECKING:
     from hepatree.inference.predictor import Predictor
@@ -17,15 +18,26 @@ MIN_CERTAINTY, SURE = 0.5, 0.68  # Other organs stay below the first, and sound 
 _LIKELY_MIRRORS = 4  # Each costs a pass of the network, and headers seldom hold the others.
 _SURER = 0.12  # By this much, a mirror image must be more certain than the scan.
 _EDGE_MM = 8.0  # The probability falls to nothing within this of the outline.
+_FAR_MM = 40.0  # Doubt is looked for this far past the liver.
+_THICK = np.ones((3, 3, 3), bool)
 _SMOOTHING_MM = 1.8  # Where the network is unsure, its answer is chequered. This much blur evens that out.
 _OUTLINE = 0.55  # Cut at one half, livers come out 2 to 3% too large.
-_SEGMENT_SPACING_MM = 1.5  # The segments' borders are planes, and need no finer grid.
 
 
 def certainty(probability: Volume) -> float:
     """Of the voxels that the network takes for possibly liver, the share that it is sure of."""
     sure, possible = (int(np.count_nonzero(probability.data > level)) for level in (CERTAIN, _POSSIBLE))
     return sure / max(possible, 1)
+
+
+def largest_doubt(probability: Volume, liver: Volume) -> Volume:
+    """The largest region against the liver that is undecided, and thicker than the blur of any outline."""
+    probability = probability.crop(probability.grid.grow(probability.grid.box_covering(liver.grid), _FAR_MM))
+    values = smooth(probability, _SMOOTHING_MM).data.T
+    pieces, _ = ndimage.label(ndimage.binary_opening((values > _POSSIBLE) & (values < CERTAIN), _THICK))
+    touching = pieces[inside(liver, probability.grid).T]
+    sizes = np.bincount(pieces.ravel()) * np.isin(np.arange(pieces.max() + 1), touching[touching > 0])
+    return probability.with_data(((pieces == sizes.argmax()) & (pieces > 0)).T)
 
 
 def mirror_seen(predictor: Predictor, ct: Volume, probability: Volume) -> str | None:
@@ -66,15 +78,3 @@ def liver_mask(probability: Volume, grid: Grid) -> Volume:
     values = np.where(holes, 1, values * ndimage.maximum_filter(piece.data, 3))
     fine = resample(piece.with_data(values), grid.crop(grid.box_covering(piece.grid)), antialias=False)
     return fine.with_data((fine.data > _OUTLINE).view(np.uint8))
-
-
-def couinaud_segments(probabilities: list[Volume], liver: Volume) -> Volume:
-    """The likeliest segment, 1 to 8, of every voxel of the liver."""
-    grid = Grid.upright(*liver.grid.bounds_mm, _SEGMENT_SPACING_MM)
-    best = np.full(grid.shape, -1, np.float32, order="F")
-    labels = np.zeros(grid.shape, np.uint8, order="F")
-    for label, coarse in enumerate(probabilities, start=1):
-        probability = resample(coarse, grid).data
-        np.copyto(labels, np.uint8(label), where=probability > best)
-        np.maximum(best, probability, out=best)
-    return liver.with_data(resample_labels(Volume(labels, grid), liver.grid).data * liver.data)

@@ -10,7 +10,7 @@ from hepatree.models.file import open_model
 if TYPE_CHECKING:
     from hepatree.inference.predictor import Predictor
 
-TASKS = ("liver", "vessels", "veins")
+TASKS = ("liver", "vessels", "tumours", "veins", "segments")
 """Each has a bundled model of its name."""
 
 

@@ -1,4 +1,4 @@
-"""The tumour stage: the lesions inside the liver, and how sure the network is of each."""
+"""The tumour stage: the lesions inside the liver."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,12 +11,15 @@ from hepatree.models.spec import CleanUp
 if TYPE_CHECKING:
     from hepatree.inference.predictor import Predictor
 
+MAX_LESIONS = 500
+"""Each is measured against every branch, so this bounds the time."""
+
 
 class Tumours(NamedTuple):
     mask: Volume
     """0 or 1 in uint8, inside the liver."""
-    confidences: tuple[float, ...]
-    """Each lesion's mean probability, largest lesion first. It is not a chance of malignancy."""
+    probability: Volume
+    """On the network's grid."""
 
 
 def find_tumours(predictor: Predictor, ct: Volume, liver: Volume) -> Tumours:
@@ -27,24 +30,23 @@ def find_tumours(predictor: Predictor, ct: Volume, liver: Volume) -> Tumours:
     if "liver" in predictor.spec.inputs:  # Outside the liver, the network has learned nothing.
         likely &= channels[predictor.spec.inputs.index("liver")].data > 0
     if not likely.any():
-        return Tumours(liver.with_data(np.zeros(liver.grid.shape, np.uint8, order="F")), ())
+        return Tumours(liver.with_data(np.zeros(liver.grid.shape, np.uint8, order="F")), probability)
     # The scan's grid is much the finer, so only the box round the candidates is taken there.
     box = probability.grid.grow(bounding_box(likely), probability.grid.spacing_mm.max())
     part = liver.crop(liver.grid.box_covering(probability.grid.crop(box)))
-    mask, confidences = pick_lesions(predictor.resample(probability, part.grid), part, rules)
-    return Tumours(mask.uncrop(liver.grid), confidences)
+    mask = pick_lesions(predictor.resample(probability, part.grid), part, rules)
+    return Tumours(mask.uncrop(liver.grid), probability)
 
 
-def pick_lesions(probability: Volume, liver: Volume, rules: CleanUp) -> Tumours:
-    """The pieces above the threshold that are large enough, from two volumes on one grid."""
+def pick_lesions(probability: Volume, liver: Volume, rules: CleanUp) -> Volume:
+    """The pieces above the threshold that are large and sure enough, from two volumes on one grid."""
     found = ((probability.data > rules.threshold) & (liver.data != 0)).T
-    pieces, _ = ndimage.label(
-        found, ndimage.generate_binary_structure(3, 1 if rules.connectivity == 6 else 3)
-    )
+    pieces, _ = ndimage.label(found, ndimage.generate_binary_structure(3, rules.touching_axes))
     labels = pieces[found]
-    sizes, sums = np.bincount(labels), np.bincount(labels, probability.data.T[found])
+    sizes = np.bincount(labels)
     stays = (sizes * liver.grid.voxel_mm3 >= rules.min_mm3) & (sizes > rules.min_share * sizes.max(initial=0))
+    stays &= np.bincount(labels, probability.data.T[found] > rules.min_peak) > 0
+    stays[np.argsort(-sizes * stays, kind="stable")[MAX_LESIONS:]] = False
     kept = np.zeros(found.shape, np.uint8)
     kept[found] = stays[labels]
-    order = np.argsort(-sizes, kind="stable")
-    return Tumours(liver.with_data(kept.T), tuple(float(sums[n] / sizes[n]) for n in order if stays[n]))
+    return liver.with_data(kept.T)

@@ -67,7 +67,7 @@ def vessel_mask(probability: Volume, liver: Volume, depth: Volume, rules: CleanU
     neighbours.
     """
     found = (probability.data > rules.threshold) & _region(liver, depth, rules)
-    touching = ndimage.generate_binary_structure(3, 1 if rules.connectivity == 6 else 3)
+    touching = ndimage.generate_binary_structure(3, rules.touching_axes)
     pieces, count = ndimage.label(found.T, touching)
     labels = pieces[found.T]
     is_loose = rules.region == "near_liver"

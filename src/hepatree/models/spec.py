@@ -14,6 +14,7 @@ _USUAL: dict[str, dict[str, tuple[str, ...]]] = {
     "liver": {"inputs": ("ct",), "outputs": ("liver", "segments")},
     "vessels": {"inputs": ("ct",), "outputs": ("vessels",)},
     "veins": {"inputs": ("vessels_in_liver",), "outputs": ("portal",)},
+    "tumours": {"inputs": ("ct", "liver"), "outputs": ("tumours",)},
     "segments": {"inputs": ("vessels_in_liver",), "outputs": ("cava", "segments")},
 }
 """What a model for each of these tasks takes and gives, unless it says otherwise."""
@@ -52,7 +53,7 @@ class Preprocessing(Settings):
 
 
 class CleanUp(Settings):
-    """From a vessel model's probabilities to its mask."""
+    """From a vessel or tumour model's probabilities to its mask."""
 
     smoothing_mm: Annotated[float, Field(ge=0, le=5)] = 0.6
     """Rough walls give false spurs on the centreline."""
@@ -61,7 +62,13 @@ class CleanUp(Settings):
     min_mm3: NonNegativeFloat = 30
     min_share: Share = 0
     """Of the largest piece."""
+    min_peak: Share = 0
+    """For tumours: a lesion stays only if its probability somewhere exceeds this."""
     connectivity: Literal[6, 26] = 26
+
+    @property
+    def touching_axes(self) -> int:
+        return 1 if self.connectivity == 6 else 3
 
 
 class ModelSpec(Settings):

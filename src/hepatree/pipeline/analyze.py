@@ -13,7 +13,6 @@ from hepatree.anatomy.territories import Anatomy
 from hepatree.case import Case
 from hepatree.errors import InputError
 from hepatree.geometry import Volume, resample
-from hepatree.inference.liver import couinaud_segments
 from hepatree.inference.models import Models
 from hepatree.inference.prepare import liver_median_hu
 from hepatree.inference.vessels import depth_in_region
@@ -21,9 +20,9 @@ from hepatree.io.scan import is_dicom
 from hepatree.io.volumes import Source
 from hepatree.pipeline import quality
 from hepatree.pipeline.analysis import Analysis
-from hepatree.pipeline.checks import checked
+from hepatree.pipeline.checks import checked, is_whole
 from hepatree.pipeline.series import open_scan
-from hepatree.pipeline.veins import with_veins
+from hepatree.pipeline.veins import with_landmarks, with_veins
 from hepatree.results.analysis import measure
 from hepatree.results.folder import read_case, stored_tree
 from hepatree.results.records import standing_findings, stored_measures, stored_summary, unchanged_maps
@@ -43,6 +42,7 @@ def analyze(
     vessels: Source | None = None,
     segments: Source | None = None,
     tumour: Source | None = None,
+    tumours: bool = True,
     ct: Source | None = None,
     series: str | None = None,
     tree: str | os.PathLike[str] | None = None,
@@ -53,13 +53,14 @@ def analyze(
     Args:
         folder: Results of `segment`. They stand in for the masks, and the tree, that are not given.
         liver: Like every mask, a file or an image. A file's name may end in `:LABEL`.
-        veins: Vessels labelled 1 portal, 2 hepatic and 3 undetermined.
+        veins: Vessels labelled 1 portal, 2 hepatic, 3 undetermined and 4 vena cava.
         portal: With or without `hepatic`, in place of `veins`.
         hepatic: With or without `portal`, likewise.
         vessels: In place of those, one mask that is split here.
         segments: Couinaud segments 1 to 8.
         tumour: Each connected piece is a lesion.
-        ct: The scan. It lets gaps be bridged, and segments be found where none are given.
+        tumours: False leaves the folder's tumours out, so that they count as liver.
+        ct: The scan. It lets gaps be bridged, and helps to find the segments where none are given.
         series: The scan's DICOM series, where there are several.
         tree: A tree.json of these veins, whose branch numbers then hold.
         margin_mm: Branches this near a lesion are listed.
@@ -67,6 +68,8 @@ def analyze(
     Raises:
         HepatreeError: With a message that names the cause.
     """
+    if tumour is not None and not tumours:
+        raise InputError("Give `tumour` or `no_tumours`, not both.")
     folder, tree = (None if path is None else Path(path) for path in (folder, tree))
     summary = stored_summary(folder) if folder else None
     if series is None and summary and ct is not None and is_dicom(ct):
@@ -74,7 +77,7 @@ def analyze(
     masks = {"liver": liver, "veins": veins, "portal": portal, "hepatic": hepatic, "vessels": vessels}
     masks |= {"segments": segments, "tumours": tumour}
     given = {name: source for name, source in masks.items() if source is not None}
-    case = read_case(folder, given, None if ct is None else open_scan(ct, series))
+    case = read_case(folder, given, None if ct is None else open_scan(ct, series), tumours)
     unchecked = {each.name for each in case.maps}
     for record in filter(None, (folder and stored_measures(folder), summary)):
         # Beside a summary, an analysis may have been of other masks, so it does not speak for the scan.
@@ -97,18 +100,21 @@ def analyze_case(
     case = _with_whole_liver(case)
     liver, depth = case["liver"], depth_in_region(case["liver"])
     contrast = Contrast(case.ct, liver_median_hu(case.ct, liver)) if case.scan else None
+    models = Models.portable()
     if vessels := case.get("vessels"):
-        case = with_veins(case, vessels, Models.portable(), contrast, depth)
+        case = with_veins(case, vessels, models, contrast, depth)
     if origin := case.origin("segments"):
         case = case.with_map("segments", _filled(case["segments"], liver), origin)
-    elif case.scan:
-        probabilities = Models.portable()["liver"].on_scan(case.ct).divisions
-        case = case.with_map("segments", couinaud_segments(probabilities, liver), "model")
+    # Without its scan, a part of a liver could be any part.
+    finds_segments = not origin and bool(case.scan or is_whole(case))
+    if vessels or finds_segments:
+        from_scan = models["liver"].on_scan(case.ct).divisions if finds_segments and case.scan else []
+        case = with_landmarks(case, models, from_scan, finds_segments)
 
     traced = stored_tree(tree, folder, case["veins"]) or trace_veins(case["veins"], contrast, depth)
     anatomy = Anatomy(case.with_findings(*quality.of_coverage(case), *quality.of_tree(traced)), traced)
     graph = describe_tree(anatomy)
-    return Analysis(anatomy, graph, measure(anatomy, graph, margin_mm), summary)
+    return Analysis(anatomy, graph, measure(anatomy, graph, margin_mm, summary), summary)
 
 
 def _with_whole_liver(case: Case) -> Case:

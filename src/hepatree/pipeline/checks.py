@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from hepatree.anatomy import plausibility
+from hepatree.anatomy.centreline import vein_mask
 from hepatree.anatomy.lesions import lesion_masks
 from hepatree.case import Case
 from hepatree.errors import InputError
@@ -14,7 +15,7 @@ from hepatree.inference.liver import MIN_LIVER_ML, SURE, certainty, mirror_seen
 from hepatree.inference.models import Models
 from hepatree.inference.vessels import depth_in_region
 from hepatree.pipeline.coverage import cut_off
-from hepatree.structures import STRUCTURES
+from hepatree.structures import HEPATIC, PORTAL
 
 _FILLED_FACES, _FILLED_SHARE = 3, 0.5  # No liver covers this share of so many faces of its own box.
 _BOX_ML = 1500  # Even the box round a liver holds more than this beside it.
@@ -86,11 +87,13 @@ def checked(case: Case, names: Collection[str]) -> Case:
     )
 
 
+def is_whole(case: Case) -> bool:
+    return case["liver"].ml >= _WHOLE_LIVER_ML and not cut_off(case["liver"], case.grid, None)
+
+
 def mirrored_way(case: Case) -> str | None:
     """As far as its shape can tell. A part of a liver may have any shape."""
-    liver = case["liver"]
-    is_whole = liver.ml >= _WHOLE_LIVER_ML and not cut_off(liver, case.grid, None)
-    return plausibility.mirrored(liver) if is_whole else None
+    return plausibility.mirrored(case["liver"]) if is_whole(case) else None
 
 
 def _check_orientation(case: Case) -> None:
@@ -139,7 +142,7 @@ def _standing_out_hu(ct: Volume, liver: Volume, vessels: Volume) -> float:
 
 def _check_veins(case: Case) -> None:
     """Their places settle most cases. The vein model, which takes a second to load, settles the rest."""
-    liver, masks = case["liver"], [case.mask(STRUCTURES[key]) for key in ("portal", "hepatic")]
+    liver, masks = case["liver"], [vein_mask(case["veins"], vein) for vein in (PORTAL, HEPATIC)]
     places = [plausibility.towards_the_cava(mask, liver) if mask.data.any() else np.nan for mask in masks]
     portal, hepatic = places
     is_plain = portal < _PLAINLY_PORTAL or hepatic > _PLAINLY_HEPATIC or np.isnan(places).all()

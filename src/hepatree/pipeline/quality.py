@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
+from scipy.spatial import KDTree
+
 from hepatree.anatomy.bridges import Contrast
 from hepatree.anatomy.centreline import is_attached, trace_veins
 from hepatree.anatomy.phase import Enhancement
@@ -12,13 +15,14 @@ from hepatree.case import Case
 from hepatree.errors import InputError, NotALiverScanError
 from hepatree.findings import Finding
 from hepatree.geometry import Volume, sample
-from hepatree.inference.liver import CERTAIN, SURE, certainty
+from hepatree.inference.liver import CERTAIN, SURE, certainty, largest_doubt
 from hepatree.pipeline.checks import RECOGNISED, foreign_share, mirrored_way, points_in
 from hepatree.pipeline.coverage import cut_off, doubtful_spacing
 from hepatree.structures import HEPATIC, PORTAL, STRUCTURES
 
 _LIVER_HU = (-60, 300)  # From the fattiest liver to the most enhanced.
 _LIVER_ML = (700, 4000)  # An adult's.
+_DOUBT_ML = 30  # About 2% of a liver.
 _WEAK_HU, _WEAK_AGAINST_NOISE = 35, 2.5  # Below either, a quarter of the branches of 3 to 4 mm are lost.
 _INVISIBLE_HU, _DULL_HU = 10, 110  # Veins that stand out less, in a liver with nothing brighter, are guessed.
 _NO_VESSELS, _FEW_VESSELS = 0.001, 0.01  # Shares of the liver's volume, of which about 0.05 is usual.
@@ -48,15 +52,31 @@ def of_coverage(case: Case) -> tuple[Finding | None, ...]:
 
 
 def of_liver(case: Case, probability: Volume) -> Iterator[Finding | None]:
-    """`probability` is the liver model's, which also draws the segments."""
+    """`probability` is the liver model's."""
     liver = case["liver"]
     yield from (flaws := of_coverage(case))
     if not any(flaws) and not _LIVER_ML[0] <= liver.ml <= _LIVER_ML[1]:
         yield Finding.of("implausible_volume", f"{liver.ml:.0f} ml is unusual for an adult's liver.")
     if case.origin("liver") == "given":
         yield from _of_given_liver(case, probability)
-    elif certainty(probability) < SURE:
-        yield Finding.of("liver_uncertain", "The liver's outline is uncertain.")
+
+
+def of_outline(case: Case, probability: Volume) -> Finding | None:
+    """Where the liver model could not decide, once the segments can name the place."""
+    if case.origin("liver") != "model":
+        return None
+    doubt = largest_doubt(probability, case["liver"])
+    if doubt.ml < _DOUBT_ML and certainty(probability) >= SURE:
+        return None
+    if not doubt.ml:
+        return Finding.of("liver_uncertain", "The liver's outline is uncertain all round.")
+    inside, points = points_in(case["segments"]), points_in(doubt)
+    nearest = sample(case["segments"], inside[KDTree(inside).query(points)[1]], nearest=True)
+    place = ", ".join(f"{axis} {mm:.0f}" for axis, mm in zip("LPS", points.mean(axis=0), strict=True))
+    seen = (
+        f"{doubt.ml:.0f} ml at segment {np.bincount(nearest).argmax()} ({place} mm) may or may not be liver."
+    )
+    return Finding.of("liver_uncertain", seen)
 
 
 def _of_given_liver(case: Case, probability: Volume) -> Iterator[Finding]:

@@ -11,19 +11,23 @@ import numpy as np
 
 from hepatree.anatomy import couinaud
 from hepatree.anatomy.bridges import Contrast
+from hepatree.anatomy.lesions import LesionSize, measure_lesions
+from hepatree.anatomy.passing import without_tumour_vessels
 from hepatree.anatomy.phase import Enhancement, measure_enhancement
 from hepatree.case import Case
 from hepatree.errors import NoLiverError
-from hepatree.inference.liver import couinaud_segments, liver_mask, mirror_seen
+from hepatree.geometry import Volume
+from hepatree.inference.liver import liver_mask, mirror_seen
 from hepatree.inference.models import Models
 from hepatree.inference.prepare import liver_median_hu
+from hepatree.inference.tumours import find_tumours
 from hepatree.inference.vessels import find_vessels
 from hepatree.io.volumes import Source
 from hepatree.pipeline import quality
 from hepatree.pipeline.checks import check_liver
 from hepatree.pipeline.segmentation import Segmentation
 from hepatree.pipeline.series import open_scan
-from hepatree.pipeline.veins import with_veins
+from hepatree.pipeline.veins import with_landmarks, with_veins
 from hepatree.results.folder import with_masks
 from hepatree.results.summary import ModelUsed, ScanFacts, Summary
 
@@ -35,19 +39,23 @@ def segment(
     model: str | os.PathLike[str] = "vessels",
     liver_model: str | os.PathLike[str] = "liver",
     vein_model: str | os.PathLike[str] = "veins",
+    tumour_model: str | os.PathLike[str] = "tumours",
+    segment_model: str | os.PathLike[str] = "segments",
     series: str | None = None,
     device: str = "auto",
     precision: str = "auto",
     sampling: Mapping[str, object] | None = None,
 ) -> Segmentation:
-    """Find the liver, its Couinaud segments and its portal and hepatic veins in a portal-venous CT.
+    """Find the liver, its tumours, its Couinaud segments and its veins in a portal-venous CT.
 
     Args:
         source: A NIfTI, NRRD or MHA file, a DICOM file, folder or zip, a nibabel image or a `Volume`.
         liver: A liver mask, perhaps as `FILE:LABEL`, used in place of the automatic one.
         model: The vessel model: a bundled one by name, or a model file.
-        liver_model: The model for the liver and its segments, likewise.
+        liver_model: The model for the liver, likewise.
         vein_model: The model that tells portal from hepatic veins, likewise.
+        tumour_model: The model for the tumours, likewise.
+        segment_model: The model that places the segments and the vena cava by the veins, likewise.
         series: The DICOM series to use, in place of the one that is judged portal-venous.
         device: auto (CUDA where present), cpu, cuda or mps.
         precision: auto (bfloat16 where the hardware has it), float32 or bfloat16.
@@ -56,8 +64,9 @@ def segment(
     Raises:
         HepatreeError: With a message that names the cause.
     """
+    chosen = {"liver": liver_model, "vessels": model, "veins": vein_model}
     models = Models(
-        {"liver": liver_model, "vessels": model, "veins": vein_model}, device, precision, sampling
+        chosen | {"tumours": tumour_model, "segments": segment_model}, device, precision, sampling
     )
     return segment_with(models, source, liver, series)
 
@@ -69,21 +78,29 @@ def segment_with(
     with _timed(seconds, "load"):
         case = _loaded(models, source, liver, series)
     with _timed(seconds, "liver"):
-        case = _with_liver(case, models)
+        found = models["liver"].on_scan(case.ct)
+        case = _with_liver(case, found.mask, models)
         contrast = Contrast(case.ct, liver_median_hu(case.ct, case["liver"]))
         enhancement = measure_enhancement(case.ct, case["liver"])
         quality.check_contrast_ct(contrast.liver_hu, enhancement)
+    with _timed(seconds, "tumours"):
+        tumours = find_tumours(models["tumours"], case.ct, case["liver"])
+        case, lesions = case.with_map("tumours", tumours.mask, "model"), measure_lesions(*tumours)
     with _timed(seconds, "vessels"):
         vessels, uncertainty, depth = find_vessels(models["vessels"], case.ct, case["liver"])
+        # A model that is scored in a region of its own keeps the mask that its paper defines.
+        if is_ours := models["vessels"].spec.clean_up.region == "near_liver":
+            vessels = without_tumour_vessels(vessels, tumours.mask)
         inner = vessels.with_data(vessels.data & case["liver"].data)
         vein_hu = contrast.of_veins(inner)
         case = case.with_findings(*quality.of_scan(case, inner.ml, vein_hu, enhancement))
     with _timed(seconds, "veins"):
-        # A model that is scored in a region of its own keeps the mask that its paper defines.
-        join = models["vessels"].spec.clean_up.region == "near_liver"
-        case = with_veins(case, vessels, models, contrast, depth, join)
+        case = with_veins(case, vessels, models, contrast, depth, is_ours)
         case = case.with_findings(*quality.of_veins(case["veins"], contrast, depth))
-    summary = _summary(case, models, contrast.liver_hu, vein_hu, enhancement, seconds)
+    with _timed(seconds, "segments"):
+        case = with_landmarks(case, models, found.divisions)
+        case = case.with_findings(quality.of_outline(case, found.mask))
+    summary = _summary(case, models, lesions, contrast.liver_hu, vein_hu, enhancement, seconds)
     return Segmentation(case, summary, uncertainty and uncertainty.uncrop(case.grid))
 
 
@@ -110,23 +127,22 @@ def _loaded(models: Models, source: Source, liver: Source | None, series: str | 
         return reading.result()
 
 
-def _with_liver(case: Case, models: Models) -> Case:
-    """And with its segments. From here on, all work is on the liver's box."""
-    found = models["liver"].on_scan(case.ct)
+def _with_liver(case: Case, probability: Volume, models: Models) -> Case:
+    """From here on, all work is on the liver's box."""
     if not case.get("liver"):
-        if way := mirror_seen(models["liver"], case.ct, found.mask):
+        if way := mirror_seen(models["liver"], case.ct, probability):
             raise NoLiverError(
                 f"The liver looks right only when the scan is mirrored {way}. Correct the orientation in its "
                 "header or, if the patient truly lies so, give a mask with `liver`."
             )
-        case = case.with_map("liver", liver_mask(found.mask, case.grid), "model").cropped()
-    case = case.with_map("segments", couinaud_segments(found.divisions, case["liver"]), "model")
-    return case.with_findings(*quality.of_liver(case, found.mask))
+        case = case.with_map("liver", liver_mask(probability, case.grid), "model").cropped()
+    return case.with_findings(*quality.of_liver(case, probability))
 
 
 def _summary(
     case: Case,
     models: Models,
+    lesions: list[LesionSize],
     liver_hu: float,
     vein_hu: float,
     enhancement: Enhancement,
@@ -141,6 +157,9 @@ def _summary(
         vessels_in_liver_ml=round(veins.with_data(veins.data * liver.data).ml, 1),
         veins_ml={structure.key: ml for structure, ml in case.volumes_ml("veins").items()},
         **couinaud.volumes_ml(case["segments"]),
+        tumour_ml=round(case["tumours"].ml, 1),
+        lesion_count=len(lesions),
+        lesions=lesions,
         liver_median_hu=round(liver_hu, 1),
         liver_source=case.origin("liver") or "model",
         liver_complete=all(finding.code != "liver_cut_off" for finding in case.findings),

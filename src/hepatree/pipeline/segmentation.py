@@ -10,26 +10,39 @@ import numpy as np
 from PIL import Image
 
 from hepatree.case import Case
+from hepatree.errors import OutputError
 from hepatree.export.preview import draw_preview
 from hepatree.export.registry import analysis_files, outdated_by_new_masks, parse_exports
+from hepatree.findings import Finding
 from hepatree.geometry import Volume
 from hepatree.io.atomic import staged
+from hepatree.io.cases import find_volume
+from hepatree.io.nifti import stem
 from hepatree.io.scan import Scan
 from hepatree.io.volumes import Source
 from hepatree.pipeline.analysis import Analysis
 from hepatree.pipeline.analyze import analyze_case
 from hepatree.pipeline.checks import checked
 from hepatree.results.folder import with_masks, writing
-from hepatree.results.records import earlier_record, to_json
-from hepatree.results.summary import SUMMARY, Summary
+from hepatree.results.records import analysis_masks, earlier_record, found_tumours_file, to_json
+from hepatree.results.summary import SUMMARY, TUMOUR_FILES, Summary
 
 _MASKS = ("liver", "segments", "vessels", "veins")
-FILES = (*(f"{name}.nii.gz" for name in _MASKS), "preview.png", SUMMARY)
+
+
+def _tumours_file(folder: Path) -> str:
+    """Never a file that no record claims, since users kept their own tumours under the usual name."""
+    ours = (found_tumours_file(folder), *analysis_masks(folder))
+    for name in TUMOUR_FILES:
+        if name in ours or not find_volume(folder, stem(Path(name))):
+            return name
+    raise OutputError(f"{folder} holds {' and '.join(TUMOUR_FILES)} of your own. Move one of them.")
 
 
 def result_files(folder: Path, exports: list[str], is_ensemble: bool = False) -> list[str]:
     """What a result replaces in a folder: its own files, and those of an earlier result that it outdates."""
-    names = list(FILES[:-1])
+    names = [*(f"{name}.nii.gz" for name in _MASKS), _tumours_file(folder), "preview.png"]
+    names += filter(None, [found_tumours_file(folder)])
     if is_ensemble or (earlier_record(folder / SUMMARY).get("sampling") or {}).get("samples", 1) > 1:
         names.append("uncertainty.nii.gz")
     names += [*(analysis_files(exports) if exports else ()), *outdated_by_new_masks(folder)]
@@ -49,7 +62,7 @@ class Segmentation:
     uncertainty: Volume | None = field(default=None, repr=False)
     """For an ensemble, the variance of each voxel among its samples: float32, from 0 to 0.25."""
 
-    liver, segments, vessels, veins = map(_on_the_scan, _MASKS)
+    liver, segments, vessels, veins, tumours = map(_on_the_scan, (*_MASKS, "tumours"))
 
     @property
     def scan(self) -> Scan:
@@ -61,11 +74,13 @@ class Segmentation:
         vessels = self.case["veins"].with_data((self.case["veins"].data != 0).view(np.uint8))
         return {each.name: each.volume for each in self.case.maps} | {"vessels": vessels}
 
-    def analyze(self, *, tumour: Source | None = None, margin_mm: float = 10.0) -> Analysis:
-        """The trees and their territories, and the lesions of a tumour mask on the scan's grid."""
-        case = (
-            self.case if tumour is None else checked(with_masks(self.case, {"tumours": tumour}), ["tumours"])
-        )
+    def analyze(
+        self, *, tumour: Source | None = None, tumours: bool = True, margin_mm: float = 10.0
+    ) -> Analysis:
+        """The trees, their territories and the lesions: those found, those of `tumour`, or none."""
+        case = self.case if tumours else self.case.without_map("tumours")
+        if tumour is not None:
+            case = checked(with_masks(case, {"tumours": tumour}), ["tumours"])
         return analyze_case(case, margin_mm, self.summary)
 
     def preview(self) -> Image.Image:
@@ -83,15 +98,24 @@ class Segmentation:
         asked: list[str],
         overwrite: bool,
         record: tuple[str, Callable[[Path], str]] | None = None,
-    ) -> None:
-        """`record` is one more file's name, and what makes its text from the folder of all the others."""
+    ) -> Summary:
+        """Returns the summary as it is stored.
+
+        `record` is one more file's name, and what makes its text from the folder of all the others.
+        """
         volumes = self.masks() | ({"uncertainty": self.uncertainty} if self.uncertainty else {})
+        summary = self.summary.model_copy(update={"tumours_file": (name := _tumours_file(folder))})
+        volumes[stem(Path(name))] = volumes.pop("tumours")
+        if name != TUMOUR_FILES[0]:
+            seen = f"The folder has a {TUMOUR_FILES[0]} of your own, so those that were found are in {name}."
+            summary.findings = [*summary.findings, Finding.of("own_tumours_kept", seen)]
         names = [*(record[:1] if record else ()), *result_files(folder, asked, self.uncertainty is not None)]
         with staged(folder, names, overwrite) as stage:
             with writing(stage, self.case, volumes):
                 self.preview().save(stage / "preview.png", compress_level=1)
-                (stage / SUMMARY).write_bytes(to_json(self.summary))
+                (stage / SUMMARY).write_bytes(to_json(summary))
                 for name, content in (self.analyze().exports(asked) if asked else {}).items():
                     (stage / name).write_bytes(content)
             if record:
                 (stage / record[0]).write_text(record[1](stage), encoding="utf-8")
+        return summary

@@ -1,4 +1,4 @@
-"""The vein stage, which `segment` and `analyze` share."""
+"""The stages of the veins and the segments, which `segment` and `analyze` share."""
 
 from hepatree.anatomy.bridges import Contrast
 from hepatree.anatomy.trunks import join_trunks
@@ -6,6 +6,7 @@ from hepatree.anatomy.veins import split_veins
 from hepatree.case import Case
 from hepatree.geometry import Volume
 from hepatree.inference.models import Models
+from hepatree.inference.segments import couinaud_segments, with_cava
 
 
 def with_veins(
@@ -20,3 +21,19 @@ def with_veins(
     return case.with_map(
         "veins", join_trunks(veins, contrast, depth) if contrast and join else veins, "model"
     )
+
+
+def with_landmarks(case: Case, models: Models, from_scan: list[Volume], finds_segments: bool = True) -> Case:
+    """With the vena cava, unless the veins came labelled, and the segments.
+
+    `from_scan` holds the liver model's probabilities of the segments, if it has seen the scan.
+    """
+    predictor = models["segments"]
+    found = predictor(predictor.prepare(None, case["liver"], case["veins"]))
+    if case.origin("veins") == "model":
+        case = case.with_map("veins", with_cava(case["veins"], found.mask), "model")
+    if finds_segments:
+        case = case.with_map(
+            "segments", couinaud_segments(found.divisions, from_scan, case["liver"]), "model"
+        )
+    return case

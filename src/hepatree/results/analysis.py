@@ -10,6 +10,7 @@ from hepatree.anatomy import couinaud
 from hepatree.anatomy.lesions import Lesion, describe_lesions
 from hepatree.anatomy.resection import Resection
 from hepatree.anatomy.territories import Anatomy
+from hepatree.case import Origin
 from hepatree.findings import Finding
 from hepatree.results.summary import Summary
 from hepatree.results.tree import Graph
@@ -34,12 +35,16 @@ class Measures(BaseModel):
     hepatree_version: str
     liver_ml: float
     tumour_ml: float | None
+    tumour_source: Origin | None = None
+    """`model` while they are as `segment` found them. Then there may be more."""
     segments_ml: dict[int, float] | None = None
     sections_ml: dict[str, float] | None = None
     hemilivers_ml: dict[str, float] | None = None
     portal: TreeMeasures | None
     hepatic: TreeMeasures | None
     undetermined_ml: float
+    cava_ml: float | None = None
+    """None if it has no label of its own."""
     margin_mm: float
     lesions: list[Lesion] | None
     resection: Resection | None = None
@@ -51,7 +56,7 @@ class Measures(BaseModel):
     """The fingerprint of each label map that the DICOM exports hold."""
 
     def structures_ml(self) -> dict[str, float]:
-        ml = {"liver": self.liver_ml, "undetermined": self.undetermined_ml}
+        ml = {"liver": self.liver_ml, "undetermined": self.undetermined_ml, "cava": self.cava_ml or 0}
         ml |= {
             "portal": self.portal.ml if self.portal else 0,
             "hepatic": self.hepatic.ml if self.hepatic else 0,
@@ -71,18 +76,24 @@ class AnalysisResult:
     """Of the `segment` that the case comes from, if it does."""
 
 
-def measure(anatomy: Anatomy, graph: Graph, margin_mm: float) -> Measures:
+def measure(anatomy: Anatomy, graph: Graph, margin_mm: float, summary: Summary | None) -> Measures:
     case, tumours = anatomy.case, anatomy.case.get("tumours")
+    found = summary.lesions if summary else None
+    lesions = describe_lesions(tumours, anatomy, margin_mm, found or ()) if tumours else None
+    is_found = lesions is not None and found is not None and len(found) == len(lesions)
+    is_found = is_found and all(lesion.confidence is not None for lesion in lesions or ())
     return Measures(
         hepatree_version=version("hepatree"),
         liver_ml=round(case["liver"].ml, 1),
         tumour_ml=round(tumours.ml, 1) if tumours else None,
+        tumour_source=tumours and ("model" if is_found else "given"),
         **(couinaud.volumes_ml(case["segments"]) if case.get("segments") else {}),
         portal=_tree_measures(anatomy, graph, STRUCTURES["portal"]),
         hepatic=_tree_measures(anatomy, graph, STRUCTURES["hepatic"]),
         undetermined_ml=round(case.mask(STRUCTURES["undetermined"]).ml, 1),
+        cava_ml=round(case.mask(STRUCTURES["cava"]).ml, 1) or None,
         margin_mm=margin_mm,
-        lesions=describe_lesions(tumours, anatomy, margin_mm) if tumours else None,
+        lesions=lesions,
         findings=list(case.findings),
     )
 

@@ -17,7 +17,7 @@ from hepatree.io.nifti import write_nifti
 from hepatree.io.scan import Scan
 from hepatree.io.volumes import Source
 from hepatree.results.analysis import MEASURES
-from hepatree.results.records import earlier_record, file_hash
+from hepatree.results.records import earlier_record, file_hash, found_tumours_file
 from hepatree.results.summary import SUMMARY
 from hepatree.results.tree import TREE, Graph, fingerprint
 from hepatree.structures import LABEL_MAPS, STRUCTURES
@@ -25,9 +25,12 @@ from hepatree.structures import LABEL_MAPS, STRUCTURES
 _VESSEL_FORMS = ({"vessels"}, {"veins"}, {"portal"}, {"hepatic"}, {"portal", "hepatic"})
 
 
-def read_case(folder: Path | None, masks: Mapping[str, Source], scan: Scan | None) -> Case:
+def read_case(
+    folder: Path | None, masks: Mapping[str, Source], scan: Scan | None, tumours: bool = True
+) -> Case:
     """The given masks, and the folder's where none is given. Plain `vessels` are left to be split."""
     masks = _masks_in(folder, masks) | dict(masks) if folder else masks
+    masks = {name: source for name, source in masks.items() if tumours or name != "tumours"}
     if "liver" not in masks:
         raise InputError("Give the folder that segment wrote, or a liver mask with `liver`.")
     if masks.keys() & set().union(*_VESSEL_FORMS) not in _VESSEL_FORMS:
@@ -62,6 +65,8 @@ def _masks_in(folder: Path, given: Mapping[str, Source]) -> dict[str, Source]:
     # Any other file of a label map's name may be a user's own, unless a record claims it.
     names = [name for name in LABEL_MAPS if name in ("liver", "segments") or f"{name}.nii.gz" in hashes]
     found = {name: find_volume(folder, name) for name in names if name != "veins"}
+    if "tumours" not in found and (name := found_tumours_file(folder)) and (folder / name).is_file():
+        found["tumours"] = folder / name
     if not any(form & given.keys() for form in _VESSEL_FORMS):
         veins, vessels = (find_volume(folder, name) for name in ("veins", "vessels"))
         if veins and vessels and hashes.get(vessels.name) != file_hash(vessels):

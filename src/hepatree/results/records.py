@@ -11,7 +11,7 @@ from hepatree.case import Case
 from hepatree.errors import reading
 from hepatree.findings import Finding
 from hepatree.results.analysis import MEASURES, Measures
-from hepatree.results.summary import SUMMARY, Summary
+from hepatree.results.summary import SUMMARY, TUMOUR_FILES, Summary
 from hepatree.structures import LABEL_MAPS
 
 _ROUNDING_ML = 0.11  # Volumes are recorded to one decimal.
@@ -38,6 +38,12 @@ def stored_measures(folder: Path) -> Measures | None:
         return Measures.model_validate(record) if (record := earlier_record(folder / MEASURES)) else None
 
 
+def found_tumours_file(folder: Path) -> str | None:
+    """The file that the folder's summary claims for the tumours that `segment` found."""
+    name = earlier_record(folder / SUMMARY).get("tumours_file")
+    return name if name in TUMOUR_FILES else None
+
+
 def unchanged_maps(case: Case, record: Summary | Measures, share: float = 0) -> set[str]:
     """The label maps whose structures all have the volumes that are recorded, to within this share."""
     recorded = record.structures_ml()
@@ -45,8 +51,9 @@ def unchanged_maps(case: Case, record: Summary | Measures, share: float = 0) -> 
         name
         for name in LABEL_MAPS
         if case.get(name)
+        and LABEL_MAPS[name][0].key in recorded
         and all(
-            structure.key in recorded and abs(ml - recorded[structure.key]) <= _ROUNDING_ML + share * ml
+            abs(ml - recorded.get(structure.key, 0)) <= _ROUNDING_ML + share * ml
             for structure, ml in case.volumes_ml(name).items()
         )
     }

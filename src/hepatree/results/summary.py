@@ -4,11 +4,15 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from hepatree.anatomy.lesions import LesionSize
 from hepatree.anatomy.phase import Enhancement
 from hepatree.findings import Finding
 from hepatree.models.architectures import Sampling
 
 SUMMARY = "summary.json"
+TUMOUR_FILES = ("tumours.nii.gz", "tumours-found.nii.gz")
+"""The second serves where the first is a user's own."""
+NONE_FOUND = "none found, which does not rule out small or faint ones"
 
 
 class ModelUsed(BaseModel):
@@ -32,6 +36,11 @@ class Summary(BaseModel):
     segments_ml: dict[int, float]
     sections_ml: dict[str, float] | None = None
     hemilivers_ml: dict[str, float] | None = None
+    tumour_ml: float | None = None
+    lesion_count: int | None = None
+    lesions: list[LesionSize] | None = None
+    """Those that were found, largest first. None if none were looked for."""
+    tumours_file: str | None = None
     liver_median_hu: float
     liver_source: Literal["model", "given"]
     liver_complete: bool
@@ -48,4 +57,8 @@ class Summary(BaseModel):
 
     def structures_ml(self) -> dict[str, float]:
         segments = {f"segment_{number}": ml for number, ml in self.segments_ml.items()}
-        return {"liver": self.liver_ml, **(self.veins_ml or {}), **segments}
+        tumours = {} if self.tumour_ml is None else {"tumours": self.tumour_ml}
+        return {"liver": self.liver_ml, **(self.veins_ml or {}), **segments, **tumours}
+
+    def tumours_in_words(self) -> str:
+        return f"{self.lesion_count} found, {self.tumour_ml:.1f} ml" if self.lesion_count else NONE_FOUND

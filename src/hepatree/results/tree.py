@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from hepatree.anatomy.territories import Anatomy
 from hepatree.anatomy.tree import Tree
 from hepatree.geometry import Volume, sample
-from hepatree.structures import LABEL_MAPS
+from hepatree.structures import LABEL_MAPS, TREES
 
 TREE = "tree.json"
-_VEINS = {each.key: each.label for each in LABEL_MAPS["veins"]}
+_VEINS = {each.key: each.label for each in LABEL_MAPS["veins"] if each.label in TREES}
 _LOOP_MM = 0.1  # A branch whose ends lie nearer than this has no tortuosity.
 
 

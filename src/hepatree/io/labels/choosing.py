@@ -32,6 +32,8 @@ def numbers_of(name: str) -> dict[str, int]:
     """The keys of the structures that a name covers, and the number that each gets."""
     if name == VESSELS:
         return dict.fromkeys([VESSELS, *numbers_of("veins")], 1)
+    if name == "hepatic":  # As one mask, they come with the vena cava that joins them.
+        return {"hepatic": 1, "cava": 1}
     return {each.key: each.label for each in LABEL_MAPS[name]} if name in LABEL_MAPS else {name: 1}
 
 

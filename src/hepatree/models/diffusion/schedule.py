@@ -71,7 +71,9 @@ class Schedule:
             for edge in (_HALF_BIN, -_HALF_BIN)
         )
         surprise = -(torch.where(mask > 0.999, 1, upper) - lower).clamp(min=1e-12).log()
-        return torch.where(t.to(v.device, non_blocking=True).view(-1, 1, 1, 1) == 0, surprise, divergence) / math.log(2)
+        return torch.where(
+            t.to(v.device, non_blocking=True).view(-1, 1, 1, 1) == 0, surprise, divergence
+        ) / math.log(2)
 
 
 def _at(table: Tensor, t: int | Tensor, like: Tensor) -> Tensor:

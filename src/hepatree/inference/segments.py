@@ -1,0 +1,36 @@
+"""The Couinaud segments and the vena cava, which the same landmarks place."""
+
+import numpy as np
+
+from hepatree.geometry import Grid, Volume, resample, resample_labels, sample
+from hepatree.structures import CAVA, HEPATIC, UNDETERMINED
+
+_SPACING_MM = 1.5  # The segments' borders are planes, and need no finer grid.
+_SCAN_SHARE = 0.35  # What the liver model's view of the scan counts for, beside the view of the masks.
+
+
+def couinaud_segments(from_masks: list[Volume], from_scan: list[Volume], liver: Volume) -> Volume:
+    """The likeliest segment, 1 to 8, of each voxel of the liver. One list of probabilities may be empty."""
+    probabilities = from_masks or from_scan
+    if from_masks and from_scan:
+        probabilities = [
+            own.with_data((1 - _SCAN_SHARE) * own.data + _SCAN_SHARE * resample(other, own.grid).data)
+            for own, other in zip(from_masks, from_scan, strict=True)
+        ]
+    grid = Grid.upright(*liver.grid.bounds_mm, _SPACING_MM)
+    best = np.full(grid.shape, -1, np.float32, order="F")
+    labels = np.zeros(grid.shape, np.uint8, order="F")
+    for label, coarse in enumerate(probabilities, start=1):
+        probability = resample(coarse, grid).data
+        np.copyto(labels, np.uint8(label), where=probability > best)
+        np.maximum(best, probability, out=best)
+    return liver.with_data(resample_labels(Volume(labels, grid), liver.grid).data * liver.data)
+
+
+def with_cava(veins: Volume, probability: Volume) -> Volume:
+    """The labels, with the vena cava parted from the hepatic veins."""
+    labels = veins.data.copy(order="F")
+    outflow = np.flatnonzero((labels.T == HEPATIC) | (labels.T == UNDETERMINED))
+    voxels = np.transpose(np.unravel_index(outflow, labels.T.shape)[::-1])
+    labels.T.flat[outflow[sample(probability, veins.grid.index_to_world(voxels)) > 0.5]] = CAVA
+    return veins.with_data(labels)
