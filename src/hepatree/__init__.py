@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from hepatree.errors import HepatreeError
 
 if TYPE_CHECKING:
+    from hepatree.anatomy.plan import Plan
     from hepatree.cohort.run import batch
     from hepatree.evaluation.cohort import evaluate
     from hepatree.geometry import Grid, Volume
@@ -23,6 +24,7 @@ _HOMES = {
     "segment": "pipeline.segment",
     "Analysis": "pipeline.analysis",
     "analyze": "pipeline.analyze",
+    "Plan": "anatomy.plan",
     "batch": "cohort.run",
     "inspect": "pipeline.series",
     "evaluate": "evaluation.cohort",

@@ -29,6 +29,10 @@ def _segment(number: int, colour: tuple[int, int, int], code: str, meaning: str)
     return Structure(f"segment_{number}", "segments", number, name, colour, (code, meaning), aliases, False)
 
 
+def _part(key: str, label: int, name: str, colour: tuple[int, int, int]) -> Structure:
+    return Structure(key, "resection", label, name, colour, ("119216005", "Liver part"), has_mesh=False)
+
+
 # fmt: off
 STRUCTURES = {each.key: each for each in (
     Structure("liver", "liver", 1, "Liver", (200, 140, 110), ("10200004", "Liver"),
@@ -55,6 +59,10 @@ STRUCTURES = {each.key: each for each in (
               ("liver tumor", "hepatic tumor", "lesion", "liver lesion", "mass", "liver mass", "nodule",
                "metastasis", "metastases", "liver metastasis", "liver metastases", "hcc", "gtv",
                "4147007", "52988006", "86049000", "14799000"), is_lesion=True),
+    _part("intact", 1, "Intact remnant", (70, 190, 110)),
+    _part("removed", 2, "Removed liver", (235, 75, 60)),
+    _part("without_inflow", 3, "Remnant without inflow", (255, 165, 40)),
+    _part("without_drainage", 4, "Remnant without drainage", (170, 110, 255)),
 )}
 # fmt: on
 
@@ -63,6 +71,8 @@ LABEL_MAPS = {
     for name in dict.fromkeys(each.label_map for each in STRUCTURES.values())
 }
 """The structures of each label map, in the order of their labels."""
+ANATOMY_MAPS = tuple(name for name in LABEL_MAPS if name != "resection")
+"""Those that a case is read from. A resection is always made anew."""
 
 PORTAL, HEPATIC, UNDETERMINED, CAVA = (each.label for each in LABEL_MAPS["veins"])
 

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from hepatree.anatomy.bridges import Contrast, find_bridges
+from hepatree.anatomy.continuations import find_continuations
 from hepatree.anatomy.lines import STEP_MM, Line, refine
 from hepatree.anatomy.lumen import Lumen
 from hepatree.anatomy.roots import find_roots, trunk_end
@@ -39,10 +40,19 @@ def trace_veins(veins: Volume, contrast: Contrast | None, depth: Volume | None =
     for label in TREES:
         if (mask := vein_mask(veins, label)).data.any():
             lumen = Lumen.of(mask, depth)
-            lines = _rough_lines(lumen, label, find_bridges(lumen, contrast))
-            cut = _branches(refine(lines, lumen.mask), len(branches))
-            for parent, is_main, bridged, points, radii in cut:
-                branches.append((parent, label, is_main and label != UNDETERMINED, bridged, points, radii))
+            bridges = find_bridges(lumen, contrast)
+            joins = find_continuations(lumen, bridges, label) if label != UNDETERMINED else bridges[:0]
+            lines = _rough_lines(lumen, label, np.vstack([bridges, joins]))
+            cut = list(_branches(refine(lines, lumen.mask), len(branches)))
+            joined = {
+                np.argmin([np.linalg.norm(points - middle, axis=1).min() for *_, points, _ in cut])
+                for middle in lumen.points_mm[joins].mean(axis=1)
+            }
+            for i, (parent, is_main, bridged, points, radii) in enumerate(cut):
+                is_on_root = is_main and label != UNDETERMINED
+                branches.append(
+                    (parent, label, is_on_root, bridged or i in joined, i in joined, points, radii)
+                )
     return Tree.of(branches)
 
 

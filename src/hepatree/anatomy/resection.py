@@ -1,36 +1,41 @@
 """What a plan leaves of the liver."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.spatial import KDTree
+from scipy import ndimage
 
+from hepatree.anatomy.division import Division, divide, drains, territory_of
+from hepatree.anatomy.margins import MARGIN_ERROR_MM, Fate, fates
+from hepatree.anatomy.names import MAJORS
+from hepatree.anatomy.operations import operation_name
+from hepatree.anatomy.plan import Body, Plan
+from hepatree.anatomy.removal import Removal
 from hepatree.anatomy.territories import Anatomy
-from hepatree.anatomy.tree import CONDUIT_MM
 from hepatree.errors import InputError
-from hepatree.structures import HEPATIC, PORTAL
+from hepatree.findings import Finding
+from hepatree.geometry import Volume, resample_labels
+from hepatree.structures import LABEL_MAPS, PORTAL
 
-_SPARED_MM = 5.0  # A surgeon cuts along a vessel whose wall lies this near the remnant, and keeps it.
-_VITAL_SHARE = 0.5  # A vessel that serves this share of the remnant is kept wherever it runs.
-_MAJOR_SHARE = 0.1  # This share is enough if most of the vessel's territory lies in the remnant.
-_LEAST_ML = 0.1  # A share of less sound liver than this means nothing.
+NOT_CHECKED = "Arteries and bile ducts are not segmented, so the plan does not check them."
+INTACT, REMOVED, NO_INFLOW, NO_DRAINAGE = (np.uint8(each.label) for each in LABEL_MAPS["resection"])
 
-
-@dataclass(frozen=True)
-class Plan:
-    segments: tuple[int, ...] = ()
-    """The Couinaud segments to remove."""
-    divided: tuple[int, ...] = ()
-    """The ids of the branches to divide. A portal one takes its territory with it."""
+_APART_POINTS = 5.0  # Between the two remnants, as percentages of the liver.
+_USURPED_SHARE = (
+    0.25  # Of a missing vessel's segments. A territory with more of them is not the vessel's own.
+)
+_SMOOTHING_CELLS = 0.8  # The cut's steps on the lattice would add up to half to its area.
 
 
 class Resection(BaseModel):
     segments: list[int]
     divided: list[int]
-    removed_ml: float
+    removed_ml: float | None
     """With its tumours. The other volumes are without."""
-    remnant_ml: float
+    remnant_ml: float | None
     remnant_percent: float | None
     """Of the liver without its tumours; None if the scan cuts the liver."""
     without_inflow_ml: float | None
@@ -38,60 +43,169 @@ class Resection(BaseModel):
     intact_ml: float | None
     """The remnant that keeps both."""
     tumour_left_ml: float | None
+    operation: str | None = None
+    kept_vessels: list[str] = []
+    divided_vessels: list[str] = []
+    remnant_by_territory_ml: float | None = None
+    cut_area_cm2: float | None = None
+    standardised_remnant_percent: float | None = None
+    remnant_to_body_weight_percent: float | None = None
+    lesions: list[Fate] | None = None
+    not_checked: str = NOT_CHECKED
+    plan: Plan | None = None
+    findings: list[Finding] = []
 
 
-def resect(anatomy: Anatomy, plan: Plan) -> Resection:
-    _check(anatomy, plan)
-    case, tree, parenchyma = anatomy.case, anatomy.tree, anatomy.parenchyma
-    divided = np.isin(tree.branch_of + 1, plan.divided)
-    remnant = np.ones(len(parenchyma.ml), bool)
-    if parenchyma.segments is not None:
-        remnant &= ~np.isin(parenchyma.segments, plan.segments)
-    if PORTAL in anatomy.served_by:
-        remnant &= ~tree.beyond(divided)[anatomy.served_by[PORTAL]]
-    cut_off = tree.beyond(divided | _transected(anatomy, remnant))
-    lost = {vein: remnant & cut_off[points] for vein, points in anatomy.served_by.items()}
-    sound_ml = parenchyma.ml - parenchyma.tumour_ml
-    is_whole = sound_ml.sum() > _LEAST_ML and all(each.code != "liver_cut_off" for each in case.findings)
+@dataclass(frozen=True)
+class Outcome:
+    """A plan carried out on the points of the parenchyma. What is unknown is None."""
 
-    def ml(points: np.ndarray) -> float:
-        return round(max(sound_ml[points].sum(), 0), 1)
+    anatomy: Anatomy
+    plan: Plan
 
-    return Resection(
-        segments=list(plan.segments),
-        divided=list(plan.divided),
-        removed_ml=round(parenchyma.ml[~remnant].sum(), 1),
-        remnant_ml=ml(remnant),
-        remnant_percent=round(100 * sound_ml[remnant].sum() / sound_ml.sum(), 1) if is_whole else None,
-        without_inflow_ml=ml(lost[PORTAL]) if PORTAL in lost else None,
-        without_drainage_ml=ml(lost[HEPATIC]) if HEPATIC in lost else None,
-        intact_ml=ml(remnant & ~lost[PORTAL] & ~lost[HEPATIC]) if len(lost) == 2 else None,
-        tumour_left_ml=round(parenchyma.tumour_ml[remnant].sum(), 2) if case.get("tumours") else None,
+    def __post_init__(self) -> None:
+        anatomy, plan = self.anatomy, self.plan
+        if not plan:
+            raise InputError("Say what to resect: segments, an operation, a wedge, a plane, or vessels.")
+        if plan.segments and anatomy.parenchyma.segments is None:
+            raise InputError("To resect segments, give their mask with `segments`, or the scan with `ct`.")
+        if absent := [number for number in plan.wedge if not 0 < number <= len(anatomy.lesions)]:
+            known = f"They are numbered 1 to {len(anatomy.lesions)}, largest first."
+            raise InputError(
+                f"There is no lesion {absent[0]}. {known if anatomy.lesions else 'Give `tumour`.'}"
+            )
+
+    @cached_property
+    def removal(self) -> Removal:
+        return Removal(self.anatomy, self.plan, territory_of(self.anatomy, self.plan))
+
+    @cached_property
+    def division(self) -> Division:
+        return divide(self.anatomy, self.removal)
+
+    @cached_property
+    def remnant(self) -> np.ndarray:
+        return ~self.removal.removed
+
+    @cached_property
+    def feeders(self) -> np.ndarray | None:
+        return None if self.anatomy.naming.missing(PORTAL) else self.anatomy.served_by.get(PORTAL)
+
+    @cached_property
+    def starved(self) -> np.ndarray | None:
+        return None if self.feeders is None else self.remnant & self.division.starved[self.feeders]
+
+    @cached_property
+    def congested(self) -> np.ndarray | None:
+        veins = drains(self.anatomy, self.remnant, ~self.division.is_removed | self.division.is_kept)
+        if veins is None:
+            return None
+        congested = self.remnant.copy()
+        congested[self.remnant] = self.division.cut_off[veins]
+        return congested
+
+    @cached_property
+    def is_known(self) -> bool:
+        """Not if a territory that is removed has grown into the room of a vessel that was not found."""
+        segments, taken = self.anatomy.parenchyma.segments, self.removal.territory
+        missing = self.anatomy.naming.missing(PORTAL) if segments is not None and taken.any() else ()
+        rooms = (np.isin(np.asarray(segments), list(MAJORS[name].serves)) for name in missing)
+        return all(taken[room].sum() <= _USURPED_SHARE * room.sum() for room in rooms)
+
+    @cached_property
+    def side(self) -> Volume:
+        """From 0 in the remnant to 1 in what is removed, on the lattice. The cut is where it is one half."""
+        removed = self.removal.on_lattice()
+        return removed.with_data(ndimage.gaussian_filter(removed.data.astype(np.float32), _SMOOTHING_CELLS))
+
+    def labels(self) -> Volume:
+        """The label map `resection`. What lacks both inflow and drainage is labelled as without inflow."""
+        cells, tissue, labels = (
+            self.anatomy.parenchyma.cells,
+            self.anatomy.tissue,
+            np.full(len(self.remnant), INTACT),
+        )
+        for label, lost in ((NO_DRAINAGE, self.congested), (NO_INFLOW, self.starved)):
+            labels[lost if lost is not None else []] = label
+        fine = resample_labels(cells.with_data(labels[cells.data]), tissue.grid).data
+        return tissue.with_data(np.where(self.removal.mask().data, REMOVED, fine * tissue.data))
+
+
+def resect(anatomy: Anatomy, plan: Plan, body: Body | None = None) -> Resection:
+    outcome, parenchyma, body = Outcome(anatomy, plan), anatomy.parenchyma, body or Body()
+    remnant, starved, congested, division = (
+        outcome.remnant,
+        outcome.starved,
+        outcome.congested,
+        outcome.division,
     )
+    remnant_ml = anatomy.sound_ml(remnant if outcome.is_known else None)
+    whole_ml = None if anatomy.percent(remnant_ml) is None else remnant_ml
+    lesions = fates(outcome.removal) if anatomy.case.get("tumours") else None
+    fed = None if outcome.feeders is None else ~division.cut_off[outcome.feeders] & ~outcome.removal.carved
+    slopes = np.sqrt(sum(slope**2 for slope in np.gradient(np.pad(outcome.side.data, 1, "edge"))))[
+        1:-1, 1:-1, 1:-1
+    ]
+    result = Resection(
+        segments=sorted({int(part[0]) for part in plan.segments}),
+        divided=[vessel for vessel in plan.divide if isinstance(vessel, int)],
+        removed_ml=round(parenchyma.ml[~remnant].sum(), 1) if outcome.is_known else None,
+        remnant_ml=remnant_ml,
+        remnant_percent=anatomy.percent(remnant_ml),
+        without_inflow_ml=anatomy.sound_ml(starved),
+        without_drainage_ml=anatomy.sound_ml(congested if outcome.is_known else None),
+        intact_ml=None
+        if starved is None or congested is None
+        else anatomy.sound_ml(remnant & ~starved & ~congested),
+        tumour_left_ml=None if lesions is None else round(sum(each.left_ml for each in lesions), 2),
+        operation=operation_name(plan.segments),
+        kept_vessels=division.kept_vessels,
+        divided_vessels=division.divided_vessels,
+        remnant_by_territory_ml=anatomy.sound_ml(fed),
+        cut_area_cm2=round(
+            float((slopes * parenchyma.lattice.data).sum())
+            * parenchyma.lattice.grid.spacing_mm[0] ** 2
+            / 100,
+            1,
+        ),
+        standardised_remnant_percent=percent_of(whole_ml, body.standard_liver_ml),
+        remnant_to_body_weight_percent=percent_of(whole_ml, body.weight_kg and 1000 * body.weight_kg, 2),
+        lesions=lesions,
+        plan=plan,
+    )
+    result.findings = list(_findings(result, outcome))
+    return result
 
 
-def _check(anatomy: Anatomy, plan: Plan) -> None:
-    if not plan.segments and not plan.divided:
-        raise InputError("Say what to resect: segments, an operation, or branches to divide.")
-    if plan.segments and anatomy.parenchyma.segments is None:
-        raise InputError("To resect segments, give their mask with `segments`, or the scan with `ct`.")
-    for number in plan.divided:
-        if not 0 < number <= (count := len(anatomy.tree.parents)):
-            raise InputError(f"There is no branch {number}. They are numbered 1 to {count}.")
-        if not anatomy.has_territory[number - 1]:
-            raise InputError(f"Branch {number} is loose or undetermined, so its territory is unknown.")
+def percent_of(part: float | None, whole: float | None, digits: int = 1) -> float | None:
+    return round(100 * part / whole, digits) if part is not None and whole else None
 
 
-def _transected(anatomy: Anatomy, remnant: np.ndarray) -> np.ndarray:
-    """The points of the tree that lie in what is removed, and that a surgeon would not spare."""
-    tree, parenchyma = anatomy.tree, anatomy.parenchyma
-    nearest = parenchyma.nearest(tree.points_mm)
-    cut = (nearest >= 0) & ~remnant[nearest] & (2 * tree.radii_mm < CONDUIT_MM)
-    cut[tree.starts] = False  # A fork belongs to the parent.
-    served_ml = anatomy.territories(parenchyma.ml * remnant)
-    kept_above = np.where(2 * served_ml > anatomy.territories(parenchyma.ml), _MAJOR_SHARE, _VITAL_SHARE)
-    cut &= (served_ml <= kept_above * parenchyma.ml[remnant].sum())[tree.branch_of]
-    search = KDTree(parenchyma.points_mm[remnant], balanced_tree=False)
-    clearance_mm = search.query(tree.points_mm[cut], distance_upper_bound=CONDUIT_MM + _SPARED_MM)[0]
-    cut[cut] = clearance_mm > tree.radii_mm[cut] + _SPARED_MM
-    return cut
+def _findings(result: Resection, outcome: Outcome) -> Iterator[Finding]:
+    anatomy, plan, lesions = outcome.anatomy, outcome.plan, result.lesions or []
+    if left := [f"lesion {each.id} is {each.fate}" for each in lesions if each.fate != "removed"]:
+        more = f", and {len(left) - 5} more" if len(left) > 5 else ""
+        seen = f"{result.tumour_left_ml:.2f} ml of tumour stay in the remnant: {', '.join(left[:5])}{more}."
+        yield Finding.of("tumour_left", seen)
+    margins = {
+        each.id: each.margin_mm for each in lesions if each.fate == "removed" and each.margin_mm is not None
+    }
+    if close := [
+        f"{mm:g} mm at lesion {n}" for n, mm in margins.items() if mm < plan.margin_mm - MARGIN_ERROR_MM
+    ]:
+        yield Finding.of(
+            "narrow_margin", f"The margin is under {plan.margin_mm:g} mm: {', '.join(close[:5])}."
+        )
+    by_planes, by_territory = result.remnant_percent, anatomy.percent(result.remnant_by_territory_ml)
+    if plan.segments and by_planes and by_territory and abs(by_planes - by_territory) > _APART_POINTS:
+        seen = f"The remnant is {by_planes:.0f}% by the planes and {by_territory:.0f}% by the territories."
+        yield Finding.of("remnants_differ", seen)
+    surface = anatomy.parenchyma.points_mm[
+        anatomy.parenchyma.is_on_surface | outcome.removal.removed & ~outcome.removal.carved
+    ]
+    if buried := [
+        str(n) for n in plan.wedge if not anatomy.lesions[n - 1].is_within(surface, plan.margin_mm + 2).any()
+    ]:
+        yield Finding.of(
+            "wedge_buried", f"The wedge round lesion {', '.join(buried)} does not reach the surface."
+        )

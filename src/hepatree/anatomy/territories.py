@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import overload
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
+from hepatree.anatomy.names import Evidence, Naming, name_vessels
 from hepatree.anatomy.tree import CONDUIT_MM, Tree
+from hepatree.anatomy.tumours import LesionShape, lesion_masks
 from hepatree.case import Case
 from hepatree.geometry import Grid, Volume, sample, share_in
 from hepatree.structures import CAVA, HEPATIC, PORTAL
@@ -14,6 +18,9 @@ from hepatree.structures import CAVA, HEPATIC, PORTAL
 _LOOSE_SHARE = 0.05  # Of its vein's length. A shorter loose piece would take its true parent's territory.
 _SPACING_MM = 2.5  # Between the liver's points: finer than any territory, and few enough to search.
 _LEAST_SHARE = 0.02  # Of a point's cell. With less liver in it, its volume goes to the other points.
+_LEAST_ML = 0.1  # A share of less sound liver than this means nothing.
+_LEAST_SEGMENTS = 7  # With fewer, this is no whole liver, and its vessels cannot be named.
+_REACH_MM = 30.0  # Liver that is farther from every branch says nothing of a branch's name.
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,8 @@ class Parenchyma:
     tumour_ml: np.ndarray
     """The part of `ml` that is tumour."""
     segments: np.ndarray | None
+    lattice: Volume
+    """The share of liver in each cell. Those that have some are the points, in the order of `np.argwhere`."""
 
     @classmethod
     def of(cls, liver: Volume, segments: Volume | None, tumours: Volume | None) -> Parenchyma:
@@ -32,7 +41,8 @@ class Parenchyma:
         low, high = liver.trim().grid.bounds_mm
         grid = Grid.upright(low.round(3), high.round(3), _SPACING_MM)
         share = share_in(liver, grid).data
-        inside = share > _LEAST_SHARE * share.max()
+        share[share <= _LEAST_SHARE * share.max()] = 0
+        inside = share > 0
         points, label_map = grid.index_to_world(np.argwhere(inside)), segments or liver
         labels = sample(label_map, points, nearest=True).clip(0 if segments else 1)
         if (known := labels > 0).any():  # Points on the surface may fall just outside every segment.
@@ -47,16 +57,30 @@ class Parenchyma:
             )
 
         tumour_ml = spread(tumours, share_in(tumours, grid).data) if tumours else np.zeros(len(points))
-        return cls(points, spread(liver, share), tumour_ml, labels if segments else None)
+        return cls(points, spread(liver, share), tumour_ml, labels if segments else None, Volume(share, grid))
 
     @cached_property
-    def search(self) -> KDTree:
-        return KDTree(self.points_mm, balanced_tree=False)
+    def sound_ml(self) -> np.ndarray:
+        return self.ml - self.tumour_ml
 
-    def nearest(self, points_mm: np.ndarray, within_mm: float = _SPACING_MM) -> np.ndarray:
-        """The index of the nearest point, or -1 where there is none so near."""
-        distances, indices = self.search.query(points_mm, distance_upper_bound=within_mm)
-        return np.where(np.isfinite(distances), indices, -1)
+    @cached_property
+    def is_on_surface(self) -> np.ndarray:
+        inside = self.lattice.data > 0
+        return ~ndimage.binary_erosion(self.lattice.data > 0.5)[inside]
+
+    @cached_property
+    def cells(self) -> Volume:
+        """For each cell of the lattice, the index of the nearest point."""
+        inside = self.lattice.data > 0
+        nearest = ndimage.distance_transform_edt(~inside, return_distances=False, return_indices=True)
+        return self.lattice.with_data((np.cumsum(inside, dtype=np.int32).reshape(inside.shape) - 1)[*nearest])
+
+    def nearest(self, points_mm: np.ndarray, within_mm: float = np.inf) -> np.ndarray:
+        """The index of about the nearest point, or -1 where there is none so near."""
+        found = sample(self.cells, points_mm, nearest=True)
+        if within_mm < np.inf:
+            found[np.linalg.norm(self.points_mm[found] - points_mm, axis=-1) > within_mm] = -1
+        return found
 
 
 @dataclass(frozen=True)
@@ -67,15 +91,78 @@ class Anatomy:
     tree: Tree
 
     @cached_property
-    def parenchyma(self) -> Parenchyma:
-        """The vena cava is not liver."""
-        liver, tumours = self.case["liver"], self.case.get("tumours")
-        tissue = liver.data & (self.case["veins"].data != CAVA)
-        return Parenchyma.of(
-            liver.with_data(tissue),
-            self.case.get("segments"),
-            tumours and liver.with_data(tumours.data & tissue),
+    def cava(self) -> Volume:
+        """By its own label or, where the veins came without one, as it was found beside them."""
+        veins = self.case.get("veins with cava") or self.case["veins"]
+        return veins.with_data(veins.data == CAVA)
+
+    @cached_property
+    def in_cava(self) -> np.ndarray:
+        """For each point of the tree."""
+        return sample(self.cava, self.tree.points_mm, nearest=True) > 0
+
+    @cached_property
+    def place_of(self) -> np.ndarray:
+        """For each point of the tree, the nearest of the parenchyma."""
+        return self.parenchyma.nearest(self.tree.points_mm)
+
+    @cached_property
+    def in_liver(self) -> np.ndarray:
+        """For each point of the tree."""
+        apart = self.parenchyma.points_mm[self.place_of] - self.tree.points_mm
+        return (np.linalg.norm(apart, axis=1) <= _SPACING_MM) & ~self.in_cava
+
+    @cached_property
+    def naming(self) -> Naming:
+        tree, parenchyma, count = self.tree, self.parenchyma, len(self.tree.parents)
+        if parenchyma.segments is None or len(np.unique(parenchyma.segments)) < _LEAST_SEGMENTS:
+            return Naming(np.full(count, ""))
+        lengths, territories = np.zeros((2, count, 9))
+        np.add.at(
+            lengths, (tree.branch_of, parenchyma.segments[self.place_of] * self.in_liver), tree.steps_mm
         )
+        for points in self.served_by.values():
+            is_near = np.linalg.norm(tree.points_mm[points] - parenchyma.points_mm, axis=1) < _REACH_MM
+            places = 9 * tree.branch_of[points] + parenchyma.segments
+            territories += np.bincount(places, parenchyma.ml * is_near, 9 * count).reshape(count, 9)
+        segments_ml = np.bincount(parenchyma.segments, parenchyma.ml, 9)
+        evidence = Evidence(tree.with_descendants(lengths), tree.with_descendants(territories), segments_ml)
+        return name_vessels(tree, evidence, self.in_cava)
+
+    @cached_property
+    def begins(self) -> np.ndarray:
+        """For each branch, whether a named vessel begins with it."""
+        names, parents = self.naming.names, self.tree.parents
+        return (names != "") & ((parents < 0) | (names != names[parents]))
+
+    @cached_property
+    def tissue(self) -> Volume:
+        """The liver without the vena cava, which is not liver."""
+        return self.cava.with_data((self.case["liver"].data != 0) & ~self.cava.data)
+
+    @cached_property
+    def parenchyma(self) -> Parenchyma:
+        tumours = self.case.get("tumours")
+        tumours = tumours and tumours.with_data(tumours.data & self.tissue.data)
+        return Parenchyma.of(self.tissue, self.case.get("segments"), tumours)
+
+    @cached_property
+    def lesions(self) -> list[LesionShape]:
+        return list(map(LesionShape, lesion_masks(self.case["tumours"]))) if self.case.get("tumours") else []
+
+    @overload
+    def sound_ml(self, points: np.ndarray) -> float: ...
+    @overload
+    def sound_ml(self, points: np.ndarray | None) -> float | None: ...
+    def sound_ml(self, points: np.ndarray | None) -> float | None:
+        """Of these points of the parenchyma, without tumour."""
+        return None if points is None else round(max(float(self.parenchyma.sound_ml @ points), 0), 1)
+
+    def percent(self, ml: float | None) -> float | None:
+        """Of the sound liver. None if the scan cuts the liver."""
+        whole_ml = self.parenchyma.sound_ml.sum()
+        is_whole = whole_ml > _LEAST_ML and all(each.code != "liver_cut_off" for each in self.case.findings)
+        return round(100 * ml / whole_ml, 1) if is_whole and ml is not None else None
 
     @cached_property
     def has_territory(self) -> np.ndarray:
@@ -89,19 +176,27 @@ class Anatomy:
         return counted & np.isin(tree.veins, (PORTAL, HEPATIC))
 
     @cached_property
+    def serves(self) -> np.ndarray:
+        """For each point of the tree. The trunk serves only through its branches, if it has any."""
+        tree, own = self.tree, self.has_territory
+        has_branches = np.isin(tree.veins, tree.veins[own & (tree.generations > 0)])
+        serves = (own & ~((tree.generations == 0) & has_branches))[tree.branch_of] & ~self.in_cava
+        serves[tree.starts] = False
+        return serves & (2 * tree.radii_mm < CONDUIT_MM)
+
+    @cached_property
     def served_by(self) -> dict[int, np.ndarray]:
         """For each vein that has a tree, and each point of the parenchyma, the point of a branch."""
         tree, served_by = self.tree, {}
         for vein in np.unique(tree.veins[self.has_territory]).tolist():
-            own = self.has_territory & (tree.veins == vein)
-            # The trunk serves only through its branches, if it has any.
-            is_trunk = (tree.generations == 0) & (tree.generations[own] > 0).any()
-            serves = (own & ~is_trunk)[tree.branch_of] & (2 * tree.radii_mm < CONDUIT_MM)
-            serves[tree.starts] = False
-            points = np.flatnonzero(serves if serves.any() else own[tree.branch_of])
-            nearest = KDTree(tree.points_mm[points]).query(self.parenchyma.points_mm, workers=-1)[1]
-            served_by[vein] = points[nearest]
+            own = self.serves & (tree.veins == vein)[tree.branch_of]
+            if (own & self.in_liver).any():  # Stubs outside the liver are no tree.
+                served_by[vein] = self.nearest_among(own, self.parenchyma.points_mm)
         return served_by
+
+    def nearest_among(self, chosen: np.ndarray, points_mm: np.ndarray) -> np.ndarray:
+        """The index of the nearest of the tree's chosen points."""
+        return np.flatnonzero(chosen)[KDTree(self.tree.points_mm[chosen]).query(points_mm, workers=-1)[1]]
 
     def territories(self, ml: np.ndarray) -> np.ndarray:
         """For each branch, how much of the parenchyma's `ml` it and its descendants serve."""

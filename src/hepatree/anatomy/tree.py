@@ -24,6 +24,8 @@ class Tree:
     """Whether each branch hangs on its vein's root, and not in a loose piece."""
     bridged: np.ndarray
     """Whether part of each branch lies in a gap of the mask."""
+    joined: np.ndarray
+    """Whether that gap is one that nothing shows to be vessel, before a large piece that plainly goes on."""
     counts: np.ndarray
     """Of each branch's points, which run away from the root and begin at the parent's last."""
     points_mm: np.ndarray
@@ -34,17 +36,29 @@ class Tree:
             array.flags.writeable = False
 
     @classmethod
-    def of(cls, branches: list[tuple[int, int, bool, bool, Any, Any]]) -> Tree:
-        """From each branch's parent, vein, attached, bridged, points and radii. They are kept to 0.01 mm."""
-        parents, veins, attached, bridged = np.array([b[:4] for b in branches], int).reshape(-1, 4).T
-        points_mm = np.vstack([np.empty((0, 3)), *(branch[4] for branch in branches)]).round(2)
-        radii_mm = np.concatenate([[], *(branch[5] for branch in branches)]).round(2)
-        counts = np.array([len(branch[5]) for branch in branches], int)
-        return cls(parents, veins, attached > 0, bridged > 0, counts, points_mm, radii_mm)
+    def of(cls, branches: list[tuple[int, int, bool, bool, bool, Any, Any]]) -> Tree:
+        """From each branch's parent, vein, attached, bridged, joined, points and radii, kept to 0.01 mm."""
+        parents, veins, *flags = np.array([b[:5] for b in branches], int).reshape(-1, 5).T
+        points_mm = np.vstack([np.empty((0, 3)), *(branch[5] for branch in branches)]).round(2)
+        radii_mm = np.concatenate([[], *(branch[6] for branch in branches)]).round(2)
+        counts = np.array([len(branch[6]) for branch in branches], int)
+        attached, bridged, joined = (flag > 0 for flag in flags)
+        return cls(parents, veins, attached, bridged, joined, counts, points_mm, radii_mm)
 
     @cached_property
     def starts(self) -> np.ndarray:
-        return np.cumsum(self.counts) - self.counts
+        return self.ends - self.counts
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        return np.cumsum(self.counts)
+
+    @cached_property
+    def children(self) -> list[list[int]]:
+        children: list[list[int]] = [[] for _ in self.parents]
+        for branch in np.flatnonzero(self.parents >= 0).tolist():
+            children[self.parents[branch]].append(branch)
+        return children
 
     @cached_property
     def branch_of(self) -> np.ndarray:
@@ -52,10 +66,15 @@ class Tree:
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
     @cached_property
-    def lengths_mm(self) -> np.ndarray:
+    def steps_mm(self) -> np.ndarray:
+        """To each point from the one before."""
         steps_mm = np.linalg.norm(np.diff(self.points_mm, axis=0, prepend=self.points_mm[:1]), axis=1)
         steps_mm[self.starts] = 0
-        return np.add.reduceat(steps_mm, self.starts)
+        return steps_mm
+
+    @cached_property
+    def lengths_mm(self) -> np.ndarray:
+        return np.add.reduceat(self.steps_mm, self.starts)
 
     @cached_property
     def diameters_mm(self) -> np.ndarray:
@@ -92,16 +111,32 @@ class Tree:
 
     def with_descendants(self, values: np.ndarray) -> np.ndarray:
         """For each branch, the sum of its own value and all those beyond it."""
-        sums = values.tolist()
+        sums = values.tolist() if values.ndim == 1 else list(values.copy())
         for branch, parent in reversed(list(enumerate(self.parents.tolist()))):
             if parent >= 0:
                 sums[parent] += sums[branch]
-        return np.array(sums)
+        return np.array(sums).reshape(values.shape)
+
+    def way_to(self, branch: int) -> list[int]:
+        """The branches from its root to it."""
+        way = [branch]
+        while self.parents[way[-1]] >= 0:
+            way.append(int(self.parents[way[-1]]))
+        return way[::-1]
+
+    def subtree(self, branch: int) -> np.ndarray:
+        """For each branch, whether it is this one or lies beyond it."""
+        within = [branch]
+        for each in within:
+            within += self.children[each]
+        return np.isin(np.arange(len(self.parents)), within)
 
     def beyond(self, points: np.ndarray) -> np.ndarray:
         """The points that are marked, and all that lie farther from the root than one of them."""
-        marked, ends = points.copy(), self.starts + self.counts
-        for start, end, parent in zip(self.starts, ends, self.parents, strict=True):
-            marked[start] |= parent >= 0 and marked[ends[parent] - 1]
-            np.logical_or.accumulate(marked[start:end], out=marked[start:end])
-        return marked
+        counts = np.cumsum(points)
+        own = counts > (counts - points)[self.starts][self.branch_of]
+        at_end, inherited = own[self.ends - 1].tolist(), []
+        for branch, parent in enumerate(self.parents.tolist()):
+            inherited.append(parent >= 0 and at_end[parent])
+            at_end[branch] |= inherited[-1]
+        return own | np.array(inherited, bool)[self.branch_of]

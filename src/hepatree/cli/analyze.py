@@ -1,15 +1,25 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import hepatree
-from hepatree.cli.options import ExportOption, Overwrite, Results, SeriesOption, print_findings
+from hepatree.cli.measures import print_measures
+from hepatree.cli.options import (
+    Divide,
+    ExportOption,
+    Keep,
+    Margin,
+    Overwrite,
+    Resect,
+    Results,
+    SeriesOption,
+    StoredPlan,
+    Wedge,
+    planning,
+    print_findings,
+)
 from hepatree.errors import InputError
-
-if TYPE_CHECKING:
-    from hepatree.anatomy.lesions import Nearness
-    from hepatree.results.analysis import Measures
 
 
 def _mask(text: str, *names: str) -> Any:
@@ -41,27 +51,39 @@ def analyze(
         typer.Option(help="The scan, for the report's slices, the DICOM exports, gaps and missing segments."),
     ] = None,
     series: SeriesOption = None,
-    margin: Annotated[float, typer.Option(help="List the branches within these mm of a tumour.")] = 10.0,
-    resect: Annotated[
+    resect: Resect = None,
+    keep: Keep = None,
+    divide: Divide = None,
+    wedge: Wedge = None,
+    margin: Margin = None,
+    plane: Annotated[
+        list[str] | None, planning('Three points as "L,P,S; L,P,S; L,P,S", or a .mrk.json of 3D Slicer.')
+    ] = None,
+    side: Annotated[
         list[str] | None,
-        typer.Option(help='Segments such as 5-8, or an operation such as "right hepatectomy".'),
+        planning("The plane's side that goes: right, left, anterior, posterior, superior or inferior."),
     ] = None,
-    divide: Annotated[
-        list[str] | None, typer.Option(help="Branches to divide, by their ids, such as 3,17.")
-    ] = None,
+    plan: StoredPlan = None,
+    save_plan: Annotated[Path | None, planning("Also write the plan to this JSON file.")] = None,
+    height: Annotated[float | None, planning("The patient's, in cm, for the standardised remnant.")] = None,
+    weight: Annotated[float | None, planning("The patient's, in kg.")] = None,
+    recipient_weight: Annotated[float | None, planning("In kg. It gives the work-up of a donor.")] = None,
     tree: Annotated[
         Path | None, typer.Option(help="The tree.json that the ids come from. Default: the folder's.")
     ] = None,
     export: ExportOption = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Trees, territories, tumour margins and the remnant, from masks of any origin."""
-    from hepatree.anatomy.operations import parse_segments
+    """Named vessels, territories, tumour margins and resection plans, from masks of any origin."""
     from hepatree.export.registry import analysis_files, parse_exports
-    from hepatree.io.atomic import check_inputs_survive, check_writable
+    from hepatree.io.atomic import check_inputs_survive, check_writable, write_bytes
     from hepatree.io.masks import path_of
     from hepatree.io.scan import is_dicom
-    from hepatree.results.records import analysis_masks
+    from hepatree.results.analysis import MEASURES, PLAN_FILES
+    from hepatree.results.plans import make_plan
+    from hepatree.results.records import analysis_masks, to_json
+    from hepatree.results.summary import SUMMARY
+    from hepatree.results.tree import TREE
 
     exports = parse_exports(export or (), ct is not None and is_dicom(ct))
     check_writable(output, analysis_files(exports), overwrite)
@@ -69,13 +91,28 @@ def analyze(
     check_inputs_survive(
         output, [*analysis_masks(output), *(["veins.nii.gz"] if vessels else [])], ct, *inputs
     )
-    chosen, words = parse_segments(resect or ()), ",".join(divide or ()).replace(",", " ").split()
-    if not all(word.isdecimal() for word in words):
-        raise InputError(f"--divide takes the ids of branches.csv, such as 3,17, not {' '.join(words)!r}.")
+    stated = make_plan(
+        plan,
+        segments=resect or (),
+        keep=keep or (),
+        divide=divide or (),
+        wedge=wedge or (),
+        planes=plane or (),
+        sides=[each.strip().lower() for each in side or ()],
+        margin_mm=margin,
+    )
+    is_planned = bool(stated or resect or keep or divide or wedge or save_plan)
+    check_writable(output, PLAN_FILES if is_planned else (), overwrite)
+    if save_plan:
+        if save_plan.suffix.lower() != ".json" or save_plan.name in (MEASURES, SUMMARY, TREE):
+            raise InputError("`save_plan` takes a JSON file of its own, such as plan.json.")
+        check_writable(save_plan.parent, [save_plan.name], overwrite)
     # Ids mean something only in the tree that they were read from.
-    if words and tree is None and not (folder and (tree := folder / "tree.json").exists()):
+    needs_tree = stated.has_ids and "tree" not in stated.made_on and tree is None
+    if needs_tree and not (folder and (tree := folder / TREE).exists()):
         raise InputError(
-            "--divide needs the tree that the ids come from. Make it with --export tree; give it as --tree."
+            f"{'--divide' if divide else '--keep'} needs the tree that the ids come from. "
+            "Make it with --export tree; give it as --tree."
         )
     result = hepatree.analyze(
         folder,
@@ -90,43 +127,15 @@ def analyze(
         ct=ct,
         series=series,
         tree=tree,
-        margin_mm=margin,
+        margin_mm=stated.margin_mm,
+        height_cm=height,
+        weight_kg=weight,
+        recipient_weight_kg=recipient_weight,
     )
-    if resect or divide:
-        result.measures.resection = result.resect(chosen, map(int, words))
+    left = result.measures.resection = result.resect(plan=stated) if is_planned else None
     result.save(output, export=export or (), overwrite=overwrite)
-    _print_measures(result.measures)
+    if save_plan and left and left.plan:
+        write_bytes(save_plan, to_json(left.plan), overwrite)
+    print_measures(result.measures)
+    print_findings(result.findings)
     typer.echo(f"Results are in {output}.")
-
-
-def _print_measures(measures: Measures) -> None:
-    from hepatree.results.summary import NONE_FOUND
-
-    def ml(value: float | None) -> str:
-        return "unknown" if value is None else f"{value:.0f} ml"
-
-    def near(vessel: Nearness | None) -> str:
-        return f"{vessel.distance_mm:.1f} mm (branch {vessel.branch})" if vessel else "none"
-
-    sides = "".join(f", {side} {ml(value)}" for side, value in (measures.hemilivers_ml or {}).items())
-    typer.echo(f"Liver     {ml(measures.liver_ml)}{sides}")
-    for name, tree in (("Portal", measures.portal), ("Hepatic", measures.hepatic)):
-        if tree:
-            size = f"{tree.branches} branches, {tree.length_mm / 10:.0f} cm"
-            typer.echo(f"{name:<9} {size}, {tree.attached_percent:.0f}% attached to the root")
-    if measures.tumour_source == "model" and not measures.lesions:
-        typer.echo(f"Tumours   {NONE_FOUND}")
-    for lesion in measures.lesions or ():
-        place = f" in segment {', '.join(map(str, lesion.segments_ml))}" if lesion.segments_ml else ""
-        vessels = f"major portal {near(lesion.nearest_portal)}, hepatic {near(lesion.nearest_hepatic)}"
-        typer.echo(
-            f"Lesion {lesion.id:<2} {lesion.ml:.1f} ml, {lesion.axial_diameter_mm:.0f} mm{place}; {vessels}"
-        )
-    if left := measures.resection:
-        share = "" if left.remnant_percent is None else f" ({left.remnant_percent:.0f}%)"
-        losses = (
-            f"without inflow {ml(left.without_inflow_ml)}, without drainage {ml(left.without_drainage_ml)}"
-        )
-        tumour = f"; tumour left {left.tumour_left_ml:.2f} ml" if left.tumour_left_ml else ""
-        typer.echo(f"Remnant   {ml(left.remnant_ml)}{share}; {losses}{tumour}")
-    print_findings(measures.findings)

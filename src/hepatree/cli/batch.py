@@ -6,14 +6,20 @@ import typer
 
 from hepatree.cli.options import (
     DeviceOption,
+    Divide,
     ExportOption,
+    Keep,
     LiverModel,
+    Margin,
     PrecisionOption,
+    Resect,
     Results,
     SegmentModel,
+    StoredPlan,
     TumourModel,
     VeinModel,
     VesselModel,
+    Wedge,
     with_flags,
 )
 from hepatree.cli.progress import progress_bars
@@ -30,6 +36,12 @@ def batch(
     vein_model: VeinModel = "veins",
     tumour_model: TumourModel = "tumours",
     segment_model: SegmentModel = "segments",
+    resect: Resect = None,
+    keep: Keep = None,
+    divide: Divide = None,
+    wedge: Wedge = None,
+    margin: Margin = None,
+    plan: StoredPlan = None,
     export: ExportOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
@@ -44,7 +56,11 @@ def batch(
     """Segment a cohort into one folder a case and one table. The same command resumes it."""
     from hepatree.cohort import run
     from hepatree.cohort.cases import TABLE
+    from hepatree.results.plans import make_plan
 
+    stated = make_plan(
+        plan, segments=resect or (), keep=keep or (), divide=divide or (), wedge=wedge or (), margin_mm=margin
+    )
     with progress_bars(shown=True) as show:
 
         def report(outcome: Outcome, done: int, count: int) -> None:
@@ -60,6 +76,7 @@ def batch(
             segment_model=segment_model,
             device=device,
             precision=precision,
+            plan=stated,
             export=export or (),
             overwrite=overwrite,
             jobs=jobs,
@@ -70,7 +87,7 @@ def batch(
         if outcome.error:
             typer.echo(f"Error: {outcome.case}: {with_flags(outcome.error)}", err=True)
     counts = Counter(outcome.status for outcome in outcomes)
-    warned = sum(bool(outcome.summary and outcome.summary.findings) for outcome in outcomes)
+    warned = sum(bool(outcome.findings) for outcome in outcomes)
     tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     typer.echo(f"{tally}; {warned} with findings. The table is {output / TABLE}.")
     if counts["failed"]:

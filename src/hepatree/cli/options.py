@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -57,5 +57,23 @@ ExportOption = Annotated[
 DeviceOption = Annotated[
     Literal["auto", "cpu", "cuda", "mps"],
     typer.Option(help="Where the networks run. auto is CUDA where present."),
+]
+
+
+def planning(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="The plan; all that is named goes together")
+
+
+Resect = Annotated[
+    list[str] | None, planning('Segments such as 5-8 or 4b, or an operation such as "right hepatectomy".')
+]
+Keep = Annotated[list[str] | None, planning("Vessels that stay, by name or id, such as MHV.")]
+Divide = Annotated[list[str] | None, planning("Vessels to divide, by name or id, such as MHV or 3,17.")]
+Wedge = Annotated[
+    list[str] | None, planning("Lesions to remove with the margin, such as 1,2. The largest is 1.")
+]
+Margin = Annotated[float | None, planning("Millimetres round each lesion. Default: 10.")]
+StoredPlan = Annotated[
+    Path | None, planning("A saved plan, or an analysis.json with one. Other options amend it.")
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are already there.")]

@@ -8,16 +8,21 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from hepatree.anatomy.plan import Body, Plan
 from hepatree.cohort.cases import RECORD, Entry
+from hepatree.cohort.quantities import UNITS, parse_quantity
 from hepatree.errors import HepatreeError, InputError, OutputError, reading
 from hepatree.export.registry import parse_exports
+from hepatree.findings import Finding
 from hepatree.inference.models import Models
 from hepatree.io.atomic import check_inputs_survive, check_writable
 from hepatree.io.masks import path_of
 from hepatree.io.scan import files_of, is_dicom
 from hepatree.pipeline.segment import segment_with
 from hepatree.pipeline.segmentation import result_files
-from hepatree.results.records import earlier_record, file_hash, stored_summary
+from hepatree.results.analysis import MEASURES, PLAN_FILES, Measures
+from hepatree.results.plans import make_plan
+from hepatree.results.records import earlier_record, file_hash, stored_measures, stored_summary
 from hepatree.results.summary import SUMMARY, Summary
 
 
@@ -29,6 +34,7 @@ class Settings:
     precision: str
     export: tuple[str, ...]
     overwrite: bool
+    plan: Plan
 
     @cached_property
     def models(self) -> Models:
@@ -40,6 +46,12 @@ class Outcome(NamedTuple):
     status: Literal["done", "unchanged", "failed"]
     summary: Summary | None = None
     error: str | None = None
+    measures: Measures | None = None
+
+    @property
+    def findings(self) -> list[Finding]:
+        records = filter(None, (self.summary, self.measures))
+        return list({each.code: each for record in records for each in record.findings}.values())
 
 
 def run_case(case: Entry, output: Path, settings: Settings) -> Outcome:
@@ -57,11 +69,22 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
     if case.scan is None:
         raise InputError("The list gives no scan for it.")
     exports = parse_exports(settings.export, is_dicom(case.scan))
-    liver_file = case.liver and path_of(case.liver)
+    liver_file, tumour_file = (mask and path_of(mask) for mask in (case.liver, case.tumour))
+    plan = make_plan(settings.plan, segments=case.resect or ())
+    body = {
+        f"{name}_{next(iter(UNITS[kind]))}": parse_quantity(cell or "", kind)
+        for name, kind, cell in (
+            ("height", "height", case.height),
+            ("weight", "weight", case.weight),
+            ("recipient_weight", "weight", case.recipient_weight),
+        )
+    }
+    is_analysed = bool(exports or plan or case.tumour or Body.of(**body).recipient_weight_kg)
     made_from = {
         "scan": _content_hash(case.scan),
-        # With any :LABEL after its name.
-        "liver": liver_file and _content_hash(liver_file) + str(case.liver).removeprefix(str(liver_file)),
+        "liver": _mask_hash(case.liver),
+        "tumour": _mask_hash(case.tumour),
+        "plan": plan.model_dump(mode="json") | body if is_analysed else None,
         "series": case.series and _text_hash(case.series),  # It may be a UID.
         "models": {task: file.sha256 for task, file in settings.models.files.items()},
         "precision": settings.precision,
@@ -72,11 +95,15 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
     is_whole = is_same and all((folder / name).is_file() for name in record["files"])
     # The masks may be corrected, but another summary is another command's result.
     is_whole = is_whole and record["files"].get(SUMMARY) == file_hash(folder / SUMMARY)
+    if plan:  # Its figures go into the table, so they must be this plan's.
+        is_whole = is_whole and record["files"].get(MEASURES) == file_hash(folder / MEASURES)
     if is_whole and not settings.overwrite and (summary := stored_summary(folder)):
-        return Outcome(case.name, "unchanged", summary)
+        return Outcome(
+            case.name, "unchanged", summary, measures=stored_measures(folder) if is_analysed else None
+        )
 
-    names = result_files(folder, exports)
-    check_inputs_survive(folder, names, case.scan, liver_file)
+    names = [*result_files(folder, exports), *(PLAN_FILES if plan else ()), *[MEASURES] * is_analysed]
+    check_inputs_survive(folder, names, case.scan, liver_file, tumour_file)
     check_writable(folder, names, overwrite=True)
     for path in (folder / name for name in names if not settings.overwrite):
         if path.exists() and record.get("files", {}).get(path.name) != file_hash(path):
@@ -89,7 +116,17 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
         )
 
     result = segment_with(settings.models, case.scan, case.liver, case.series)
-    return Outcome(case.name, "done", result.save_with(folder, exports, True, (RECORD, new_record)))
+    analysis = result.analyze(tumour=case.tumour, margin_mm=plan.margin_mm, **body) if is_analysed else None
+    if analysis and plan:
+        analysis.measures.resection = analysis.resect(plan=plan)
+    summary = result.save_with(folder, exports, True, (RECORD, new_record), analysis)
+    return Outcome(case.name, "done", summary, measures=stored_measures(folder) if analysis else None)
+
+
+def _mask_hash(source: Path | None) -> str | None:
+    """With any :LABEL after its name."""
+    file = source and path_of(source)
+    return file and _content_hash(file) + str(source).removeprefix(str(file))
 
 
 def _content_hash(path: Path) -> str:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from charset_normalizer import from_path
 
+from hepatree.cohort.quantities import UNKNOWN
 from hepatree.errors import InputError, reading
 from hepatree.io.cases import find_volume
 from hepatree.io.nifti import stem
@@ -21,11 +22,17 @@ RECORD = "batch.json"
 """The hash of each file that `batch` wrote beside it, and in a case's folder what they were made from."""
 MAX_LIST_BYTES = 16 * 2**20
 
+_UNIT = r",? ?(in )?[(\[/]?(?P<unit>[a-z]{1,6})?[)\]]?"
 _COLUMNS = {
     "scan": r"(scan|ct|image|input)? ?(path|file ?(name|path)?|folder)?",
     "name": r"name|id|(case|patient|subject) ?(name|id)?",
     "liver": r"liver ?(mask|path|file)?",
     "series": r"series ?(id|uid|number)?",
+    "tumour": r"(tumou?r|lesion)s? ?(mask|path|file)?",
+    "resect": r"resect(ion)?|operation",
+    "height": rf"(body |patient |donor )?height{_UNIT}",
+    "weight": rf"(body |patient |donor )?weight{_UNIT}",
+    "recipient weight": rf"recipient('?s)? (body )?weight{_UNIT}",
 }
 _NOT_IN_A_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$')
 
@@ -37,6 +44,12 @@ class Entry(NamedTuple):
     """None where a row of a list gives none."""
     liver: Path | None = None
     series: str | None = None
+    tumour: Path | None = None
+    resect: str | None = None
+    height: str | None = None
+    """As typed, and then the unit of its heading, if that has one. So are the weights."""
+    weight: str | None = None
+    recipient_weight: str | None = None
 
 
 def list_cases(source: Path, output: Path) -> list[Entry]:
@@ -104,12 +117,19 @@ def _in_list(path: Path) -> list[Entry]:
             path.absolute().parent / Path(cell.strip('"').replace("\\", "/")).expanduser() if cell else None
         )
 
+    units = dict.fromkeys(("height", "weight", "recipient weight"), "")
+    for key in units.keys() & columns.keys():
+        found = re.fullmatch(_COLUMNS[key], _plain(headings[columns[key]]))
+        units[key] = (found and found["unit"]) or ""
     cases = []
     for row in rows:
         cells = {key: row[at].strip() if at < len(row) else "" for key, at in columns.items()}
         if (scan := located(cells["scan"])) or cells.get("name"):
             name = cells.get("name") or _plain_name(scan or path)
-            cases.append(Entry(name, scan, located(cells.get("liver", "")), cells.get("series") or None))
+            liver, tumour = (located(_known(cells.get(key, ""))) for key in ("liver", "tumour"))
+            sizes = (cells.get(key) and f"{cells[key]} {unit}".strip() for key, unit in units.items())
+            resect = _known(cells.get("resect", "")) or None
+            cases.append(Entry(name, scan, liver, cells.get("series") or None, tumour, resect, *sizes))
     if "name" not in columns and len({case.name for case in cases}) < len(
         cases
     ):  # As in p1/ct.nii, p2/ct.nii.
@@ -121,9 +141,7 @@ def _table(text: str, delimiter: str) -> tuple[dict[str, int], list[str], list[l
     """The known columns of the first row that names the scans', that row, and the rows below it."""
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     for row in rows:
-        headings = [
-            " ".join(unicodedata.normalize("NFKC", cell).lower().replace("_", " ").split()) for cell in row
-        ]
+        headings = list(map(_plain, row))
         places = {
             key: [at for at, heading in enumerate(headings) if heading and re.fullmatch(pattern, heading)]
             for key, pattern in _COLUMNS.items()
@@ -137,6 +155,14 @@ def _table(text: str, delimiter: str) -> tuple[dict[str, int], list[str], list[l
                 columns |= {key: found[0]} if found else {}
             return columns, row, [each for each in rows if each != row]
     return {}, [], []
+
+
+def _plain(heading: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", heading).lower().replace("_", " ").split())
+
+
+def _known(cell: str) -> str:
+    return "" if cell.lower() in UNKNOWN else cell
 
 
 def _plain_name(path: Path) -> str:

@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
+from hepatree.anatomy.plan import Plan
 from hepatree.cohort.case import Outcome, Settings, run_case
 from hepatree.cohort.cases import Entry, list_cases
 from hepatree.cohort.cluster import on_cluster
 from hepatree.cohort.table import check_table, write_table
+from hepatree.errors import InputError
 from hepatree.export.registry import parse_exports
 from hepatree.inference.models import Models
+from hepatree.results.plans import make_plan
 
 
 def batch(
@@ -24,6 +27,7 @@ def batch(
     segment_model: str | os.PathLike[str] = "segments",
     device: str = "auto",
     precision: str = "auto",
+    plan: Plan | str | os.PathLike[str] | None = None,
     export: str | Iterable[str] = (),
     overwrite: bool = False,
     jobs: int | None = None,
@@ -35,6 +39,7 @@ def batch(
     Args:
         cases: A folder of scans, or a CSV list.
         output: The folder for the results.
+        plan: For every case: a `hepatree.Plan`, or its file. A list's column `resect` adds to it.
         overwrite: Do every case again, even where its files have been edited.
         jobs: How many cases are in hand at once, so that one is read or written while another is segmented.
         scheduler: The address of a Dask scheduler, to run there.
@@ -49,7 +54,11 @@ def batch(
     named = {"vessels": model, "liver": liver_model, "veins": vein_model}
     named |= {"tumours": tumour_model, "segments": segment_model}
     chosen = tuple((task, str(Path(n).absolute() if Path(n).is_file() else n)) for task, n in named.items())
-    settings = Settings(chosen, str(device), str(precision), export, overwrite)
+    if (stated := make_plan(plan)).has_ids or stated.planes:
+        raise InputError("Branch ids and planes belong to one liver. Plan a cohort by names.")
+    settings = Settings(
+        chosen, str(device), str(precision), export, overwrite, stated.model_copy(update={"made_on": {}})
+    )
     models = settings.models  # A bad model is one error, not one for each case.
     check_table(folder, overwrite)
 

@@ -18,7 +18,18 @@ _COLUMNS = (
     *("case", "status", "error", "findings", "series", "liver_ml", "vessels_ml", "vessels_in_liver_ml"),
     *(f"{name}_ml" for name in ("portal", "hepatic", "undetermined", *HEMILIVERS)),
     *(f"segment_{number}_ml" for number in SEGMENTS),
-    *("liver_median_hu", "vein_contrast_hu", "cava_ml", "lesions_found", "tumour_ml"),
+    *(
+        "liver_median_hu",
+        "vein_contrast_hu",
+        "cava_ml",
+        "lesions_found",
+        "tumour_ml",
+        "tumour_source",
+        "portal_variant",
+    ),
+    *("plan", "removed_ml", "remnant_ml", "remnant_percent", "remnant_by_territory_ml", "without_inflow_ml"),
+    *("without_drainage_ml", "intact_ml", "standardised_remnant_percent", "remnant_to_body_weight_percent"),
+    *("tumour_left_ml", "least_margin_mm"),
 )
 
 
@@ -61,6 +72,13 @@ def _row(outcome: Outcome) -> list[object]:
         values |= {
             "series": summary.scan.series,
             "lesions_found": summary.lesion_count,
-            "findings": " ".join(each.code for each in summary.findings),
+            "findings": " ".join(each.code for each in outcome.findings),
+            "tumour_source": "model",
         }
+    if measures := outcome.measures:
+        values |= measures.model_dump(include={"tumour_ml", "tumour_source", "portal_variant"})
+    if measures and (left := measures.resection):
+        margins = [each.margin_mm if each.fate == "removed" else 0 for each in left.lesions or ()]
+        least = min((mm for mm in margins if mm is not None), default=None)
+        values |= left.model_dump(exclude={"findings"}) | {"plan": str(left.plan), "least_margin_mm": least}
     return [values.get(column) for column in _COLUMNS]

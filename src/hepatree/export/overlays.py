@@ -33,19 +33,17 @@ class View(NamedTuple):
         level = (resample(ct, self.plane).data - liver_hu + 0.58 * _WINDOW_HU) / _WINDOW_HU
         return 255 * facing(level.clip(0, 1) * ct.grid.contains(self.plane), self.axis)
 
-    def layers(self, case: Case) -> dict[str, Layer]:
-        """Each label map, from the bottom up. The liver shows only if it has no segments."""
-        names = (
-            "segments",
-            *(name for name in LABEL_MAPS if name not in ("liver", "segments") and case.get(name)),
-        )
+    def layers(self, case: Case, *regions: str) -> dict[str, Layer]:
+        """These label maps, then veins and tumours. The liver stands in for segments that are unknown."""
+        names = (*regions, *filter(case.get, ("tumours", "veins")))
         maps = {name: case.get(name) or case["liver"] for name in names}
         return {n: self.veins(v) if n == "veins" else self.regions(v, PALETTES[n]) for n, v in maps.items()}
 
     def regions(self, labels: Volume, colours: np.ndarray) -> Layer:
         shown = facing(resample_labels(labels, self.plane).data * labels.grid.contains(self.plane), self.axis)
+        fill = 0.3 if colours is PALETTES["resection"] else 0.1
         return Layer(
-            colours, shown, np.where(ndimage.morphological_gradient(shown, 3), 0.75, 0.1) * (shown > 0)
+            colours, shown, np.where(ndimage.morphological_gradient(shown, 3), 0.75, fill) * (shown > 0)
         )
 
     def veins(self, veins: Volume) -> Layer:

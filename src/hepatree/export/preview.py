@@ -1,51 +1,90 @@
-"""One picture from which to judge a result: overlays on slices, and the tree from two sides."""
+"""One picture from which to judge a result or a plan: overlays on slices, and the tree from two sides."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
+from hepatree.anatomy.resection import Resection
+from hepatree.anatomy.tumours import LesionSize
 from hepatree.case import Case
-from hepatree.export.overlays import AXIAL, CORONAL, PALETTES, Layer, View, facing
+from hepatree.export.overlays import AXIAL, CORONAL, PALETTES, View, facing
+from hepatree.findings import Finding
 from hepatree.geometry import Grid, resample_labels, share_in
+from hepatree.inference.prepare import liver_median_hu
 from hepatree.results.summary import Summary
-from hepatree.structures import STRUCTURES
+from hepatree.structures import LABEL_MAPS, STRUCTURES
 
 _PANEL = 440
 _FOOTER = 80
 
 
 def draw_preview(case: Case, summary: Summary) -> Image.Image:
+    lines = [
+        f"Liver {summary.liver_ml:.0f} ml    Vessels {summary.vessels_ml:.0f} ml",
+        f"Tumours: {summary.tumours_in_words()}",
+    ]
+    return _sheet(case, "segments", lines, summary.findings, summary.lesions or [], summary.liver_median_hu)
+
+
+def draw_plan(case: Case, left: Resection, lesions: Sequence[LesionSize]) -> Image.Image:
+    def ml(value: float | None) -> str:
+        return "unknown" if value is None else f"{value:.0f} ml"
+
+    share = "" if left.remnant_percent is None else f" ({left.remnant_percent:.0f}%)"
+    losses = f"without inflow {ml(left.without_inflow_ml)}, without drainage {ml(left.without_drainage_ml)}"
+    lines = [str(left.plan), f"Remnant {ml(left.remnant_ml)}{share}; {losses}"]
+    liver_hu = liver_median_hu(case.ct, case["liver"]) if case.scan else 0
+    return _sheet(case, "resection", lines, left.findings, lesions, liver_hu)
+
+
+def _sheet(
+    case: Case,
+    regions: str,
+    lines: list[str],
+    findings: Sequence[Finding],
+    lesions: Sequence[LesionSize],
+    liver_hu: float,
+) -> Image.Image:
     """Views follow radiological convention: the patient's right is on the left."""
-    segments, veins = case["segments"].trim(2), case["veins"].trim(2)
-    caption = f"Liver {summary.liver_ml:.0f} ml    Vessels {summary.vessels_ml:.0f} ml\n"
-    caption += f"Tumours: {summary.tumours_in_words()}\n"
-    caption += "    ".join(f"({finding.code.replace('_', ' ')})" for finding in summary.findings)
-    low, high = segments.grid.bounds_mm
+    parts = case[regions].trim(2)
+    low, high = parts.grid.bounds_mm
     centre, side = (low + high) / 2, 1.12 * float((high - low).max())
+    cube = Grid.upright(centre - side / 2, centre + side / 2, 2 * side / _PANEL)
 
     def overlay(axis: int, share: float) -> np.ndarray:
         reach, at = np.full(3, side / 2), centre.copy()
         reach[axis], at[axis] = 0, low[axis] + share * (high - low)[axis]
         view = View(Grid.upright(at - reach, at + reach, side / _PANEL), axis)
-        pixels = view.grey(case.ct, summary.liver_median_hu)[..., None]
-        for layer in view.layers(case).values():
+        pixels = view.grey(case.ct, liver_hu)[..., None] if case.scan else np.zeros(3)
+        for layer in view.layers(case, regions).values():
             pixels = layer.over(pixels)
         return pixels
 
-    cube = Grid.upright(centre - side / 2, centre + side / 2, 2 * side / _PANEL)
-    tree = share_in(veins, cube).data
-    classes = resample_labels(veins, cube).data * (tree > 0)
-    liver = share_in(segments, cube.coarsen(2)).data
-    tumours = share_in(case["tumours"].trim(), cube).data if summary.lesions else None
+    def projections() -> list[np.ndarray]:
+        veins = case["veins"].trim(2) if case["veins"].data.any() else case["veins"]
+        tree, classes = share_in(veins, cube).data, resample_labels(veins, cube).data
+        liver = resample_labels(parts.pad(1), cube.coarsen(2)).data
+        shadows = {"tumours": resample_labels(case["tumours"].trim().pad(1), cube).data} if lesions else {}
+        shadows = (
+            {"removed": liver == STRUCTURES["removed"].label} if regions == "resection" else {}
+        ) | shadows
+        return [
+            _projection(tree, classes * (tree > 0), liver > 0, shadows, axis) for axis in (CORONAL, AXIAL)
+        ]
+
     heights, depth = {"upper": 0.8, "middle": 0.6, "lower": 0.4}, 0.5
-    for lesion in reversed((summary.lesions or [])[:3]):  # The nearest slice moves to each of the largest.
+    for lesion in reversed(lesions[:3]):  # The nearest slice moves to each of the largest.
         _, depth, height = (lesion.centre_mm - low) / (high - low)
         heights["upper" if height > 0.7 else "middle" if height > 0.5 else "lower"] = height
-    panels = {f"Axial, {name}": overlay(AXIAL, height) for name, height in heights.items()} | {
-        "Coronal": overlay(CORONAL, depth),
-        "Vessels from the front": _projection(tree, classes, liver, tumours, CORONAL),
-        "Vessels from below": _projection(tree, classes, liver, tumours, AXIAL),
-    }
+    with ThreadPoolExecutor(1) as pool:
+        seen_through = pool.submit(projections)
+        panels = {f"Axial, {name}": overlay(AXIAL, height) for name, height in heights.items()}
+        panels["Coronal"] = overlay(CORONAL, depth)
+        panels |= zip(("Vessels from the front", "Vessels from below"), seen_through.result(), strict=True)
     sheet = Image.new("RGB", (3 * _PANEL, 2 * _PANEL + _FOOTER))
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
     for i, (title, pixels) in enumerate(panels.items()):
@@ -54,15 +93,16 @@ def draw_preview(case: Case, summary: Summary) -> Image.Image:
         pen.rectangle((x, y, x + _PANEL, y + _PANEL), outline="black", width=2)
         for text, place in ((title, (x + 10, y + 8)), ("R", (x + 8, y + _PANEL // 2))):
             pen.text(place, text, "white", font, stroke_width=2, stroke_fill="black")
-    y = 2 * _PANEL + 13
-    pen.text((10, y), caption, "white", font)
-    pen.text((3 * _PANEL - 480, y), "Segments", "white", font)
-    for i, name in enumerate(("portal", "hepatic", "cava", "tumours")):
-        pen.text((3 * _PANEL - 800 + 70 * i, y), name.title(), STRUCTURES[name].colour, font)
-    for label in range(1, 9):
-        x = 3 * _PANEL - 440 + 48 * label
-        pen.rectangle((x, y + 3, x + 14, y + 17), tuple(PALETTES["segments"][label]))
-        pen.text((x + 19, y), str(label), "white", font)
+    codes = "    ".join(f"({finding.code.replace('_', ' ')})" for finding in findings)
+    pen.text((10, 2 * _PANEL + 10), "\n".join([*lines, codes]), "white", font)
+    keys = ([STRUCTURES[key] for key in ("portal", "hepatic", "cava", "tumours")], LABEL_MAPS[regions])
+    for row, structures in enumerate(keys):
+        right, y = 3 * _PANEL + 6, 2 * _PANEL + 10 + 21 * row
+        for structure in reversed(structures):
+            text = re.sub(r"^(Segment(?= [2-8])|Remnant) ", "", structure.name)
+            right -= round(pen.textlength(text, font)) + 35
+            pen.rectangle((right, y + 3, right + 14, y + 17), structure.colour)
+            pen.text((right + 19, y), text, "white", font)
     return sheet
 
 
@@ -72,7 +112,7 @@ def _spread(labels: np.ndarray) -> np.ndarray:
 
 
 def _projection(
-    tree: np.ndarray, classes: np.ndarray, liver: np.ndarray, tumours: np.ndarray | None, axis: int
+    tree: np.ndarray, classes: np.ndarray, liver: np.ndarray, shadows: dict[str, np.ndarray], axis: int
 ) -> np.ndarray:
     """The tree in a translucent liver: thick vessels are pale, far ones dim, and near ones cast shadows."""
 
@@ -95,10 +135,8 @@ def _projection(
     colour = (0.8 * hue + glow * (0.2 * hue + 0.3 * (255 - hue))) * light
     organ = (1 - np.exp(-picture(liver.sum(axis, keepdims=True)) / 12)) * [44, 50, 66]
     pixels = organ + ((thickness - 0.25) / 0.7).clip(0, 1) * (colour - organ)
-    if tumours is not None:
-        shadow = picture(tumours.sum(axis, keepdims=True))[..., 0] > 0.7
-        outline = Layer(
-            PALETTES["tumours"], shadow * 1, np.where(ndimage.binary_erosion(shadow), 0.2, 0.9) * shadow
-        )
-        pixels = outline.over(pixels)
+    for key, mask in shadows.items():
+        shadow = picture(mask.any(axis, keepdims=True))[..., 0] > 0.5
+        opacity = np.where(ndimage.binary_erosion(shadow), 0.2, 0.9) * shadow
+        pixels += opacity[..., None] * (STRUCTURES[key].colour - pixels)
     return pixels

@@ -5,6 +5,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
 
+from hepatree.case import Case
 from hepatree.errors import InputError
 from hepatree.results.analysis import MEASURES, AnalysisResult
 from hepatree.results.records import analysis_masks, earlier_record
@@ -26,18 +27,18 @@ _TABLES = (
 EXPORTERS = {
     "report": Exporter("report.page:report_files", ("report.html",)),
     "tree": Exporter("tree:tree_files", ("branches.csv", TREE, "centrelines.mrk.json")),
-    "mesh": Exporter("mesh:mesh_files", (*_MESHES, "anatomy.glb")),
+    "mesh": Exporter("mesh:mesh_files", (*_MESHES, "cut.stl", "anatomy.glb", "vessels.glb")),
     "labels": Exporter("labels:label_files", (*_TABLES,)),
     "dicom-seg": Exporter("dicom:seg_files", ("segmentation.dcm",), needs_dicom=True),
     "rtstruct": Exporter("dicom:rtstruct_files", ("rtstruct.dcm",), needs_dicom=True),
 }
 
 
-def export_files(analysis: AnalysisResult, exports: Iterable[str]) -> dict[str, bytes]:
+def export_files(case: Case, analysis: AnalysisResult, exports: Iterable[str]) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     # The DICOM exports need the most memory, so they come before the others' results take any.
     for exporter in sorted((EXPORTERS[name] for name in exports), key=lambda each: not each.needs_dicom):
-        files |= resolve_name(f"hepatree.export.{exporter.function}")(analysis.anatomy.case, analysis)
+        files |= resolve_name(f"hepatree.export.{exporter.function}")(case, analysis)
     return files
 
 

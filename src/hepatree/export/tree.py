@@ -39,7 +39,7 @@ def _curves(graph: Graph) -> str:
         markups.append(
             {
                 "type": "Curve",
-                "name": f"{branch.vein} {branch.id}",
+                "name": f"{branch.vein} {branch.id} {branch.name or ''}".strip(),
                 "coordinateSystem": "LPS",
                 "coordinateUnits": "mm",
                 "locked": True,

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from hepatree.models.file import open_model
+from hepatree.models.file import ModelFile, open_model
 
 if TYPE_CHECKING:
     from hepatree.inference.predictor import Predictor
@@ -15,7 +15,7 @@ TASKS = ("liver", "vessels", "tumours", "veins", "segments")
 
 
 class Models:
-    """The model files are checked at once. Threads may share one of these."""
+    """The chosen files are checked at once. Threads may share one of these."""
 
     def __init__(
         self,
@@ -25,11 +25,19 @@ class Models:
         sampling: Mapping[str, object] | None = None,
     ) -> None:
         """`chosen` names, by task, the models that replace the bundled ones."""
-        self.files = {task: open_model((chosen or {}).get(task, task), task) for task in TASKS}
-        self.files["vessels"] = self.files["vessels"].with_sampling(sampling or {})
+        self._files = {task: open_model(name, task) for task, name in (chosen or {}).items()}
+        if sampling:
+            self._files["vessels"] = self._file("vessels").with_sampling(sampling)
         self._device, self._precision = device, precision
         self._loaded: dict[str, Predictor] = {}
         self._lock = threading.Lock()
+
+    @property
+    def files(self) -> dict[str, ModelFile]:
+        return {task: self._file(task) for task in TASKS}
+
+    def _file(self, task: str) -> ModelFile:
+        return self._files.get(task) or self._files.setdefault(task, open_model(task, task))
 
     def __getitem__(self, task: str) -> Predictor:
         with self._lock:
@@ -37,7 +45,7 @@ class Models:
                 from hepatree.inference.device import choose_device, choose_precision
                 from hepatree.inference.predictor import Predictor
 
-                file, where = self.files[task], choose_device(self._device)
+                file, where = self._file(task), choose_device(self._device)
                 dtype = choose_precision(where, self._precision)
                 self._loaded[task] = Predictor(file.load(), file.info.spec, where, dtype)
             return self._loaded[task]

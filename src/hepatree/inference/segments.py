@@ -29,8 +29,7 @@ def couinaud_segments(from_masks: list[Volume], from_scan: list[Volume], liver: 
 
 def with_cava(veins: Volume, probability: Volume) -> Volume:
     """The labels, with the vena cava parted from the hepatic veins."""
-    labels = veins.data.copy(order="F")
-    outflow = np.flatnonzero((labels.T == HEPATIC) | (labels.T == UNDETERMINED))
-    voxels = np.transpose(np.unravel_index(outflow, labels.T.shape)[::-1])
-    labels.T.flat[outflow[sample(probability, veins.grid.index_to_world(voxels)) > 0.5]] = CAVA
+    labels, outflow = veins.data.copy(order="F"), (veins.data == HEPATIC) | (veins.data == UNDETERMINED)
+    is_cava = sample(probability, veins.with_data(outflow).points_mm()) > 0.5
+    labels.T[outflow.T] = np.where(is_cava, CAVA, labels.T[outflow.T])
     return veins.with_data(labels)

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from hepatree.anatomy.bridges import Contrast
 from hepatree.anatomy.centreline import trace_veins
+from hepatree.anatomy.plan import Body
 from hepatree.anatomy.territories import Anatomy
 from hepatree.case import Case
 from hepatree.errors import InputError
@@ -28,6 +29,7 @@ from hepatree.results.folder import read_case, stored_tree
 from hepatree.results.records import standing_findings, stored_measures, stored_summary, unchanged_maps
 from hepatree.results.summary import Summary
 from hepatree.results.tree import describe_tree
+from hepatree.structures import CAVA, HEPATIC
 
 _LEFT_OUT_SHARE = 0.1  # A liver mask that holds less of the vessels was drawn round them.
 
@@ -47,8 +49,11 @@ def analyze(
     series: str | None = None,
     tree: str | os.PathLike[str] | None = None,
     margin_mm: float = 10.0,
+    height_cm: float | None = None,
+    weight_kg: float | None = None,
+    recipient_weight_kg: float | None = None,
 ) -> Analysis:
-    """Trace the trees, and measure their territories and the lesions.
+    """Trace and name the vessels, and measure their territories and the lesions.
 
     Args:
         folder: Results of `segment`. They stand in for the masks, and the tree, that are not given.
@@ -63,13 +68,17 @@ def analyze(
         ct: The scan. It lets gaps be bridged, and helps to find the segments where none are given.
         series: The scan's DICOM series, where there are several.
         tree: A tree.json of these veins, whose branch numbers then hold.
-        margin_mm: Branches this near a lesion are listed.
+        margin_mm: The margin round lesions, for wedges, for warnings and for the vessels that are listed.
+        height_cm: With `weight_kg`, it gives plans a standardised remnant.
+        weight_kg: The patient's.
+        recipient_weight_kg: It makes the patient a donor, whose grafts are worked up.
 
     Raises:
         HepatreeError: With a message that names the cause.
     """
     if tumour is not None and not tumours:
         raise InputError("Give `tumour` or `no_tumours`, not both.")
+    body = Body.of(height_cm=height_cm, weight_kg=weight_kg, recipient_weight_kg=recipient_weight_kg)
     folder, tree = (None if path is None else Path(path) for path in (folder, tree))
     summary = stored_summary(folder) if folder else None
     if series is None and summary and ct is not None and is_dicom(ct):
@@ -84,7 +93,7 @@ def analyze(
         speaks = record is summary or not summary
         case = case.with_findings(*(f for f in standing_findings(case, record) if speaks or f.label_map))
         unchecked -= unchanged_maps(case, record) - given.keys()
-    return analyze_case(checked(case, unchecked), margin_mm, summary, tree, folder)
+    return analyze_case(checked(case, unchecked), margin_mm, summary, tree, folder, body)
 
 
 def analyze_case(
@@ -93,6 +102,7 @@ def analyze_case(
     summary: Summary | None,
     tree: Path | None = None,
     folder: Path | None = None,
+    body: Body | None = None,
 ) -> Analysis:
     """The veins are traced, unless the `tree` or the `folder` holds their tree."""
     if not 0 <= margin_mm < np.inf:
@@ -106,15 +116,21 @@ def analyze_case(
     if origin := case.origin("segments"):
         case = case.with_map("segments", _filled(case["segments"], liver), origin)
     # Without its scan, a part of a liver could be any part.
-    finds_segments = not origin and bool(case.scan or is_whole(case))
-    if vessels or finds_segments:
+    is_known = bool(case.scan or is_whole(case))
+    finds_segments, lacks_cava = is_known and not origin, not (case["veins"].data == CAVA).any()
+    if finds_segments or (is_known and lacks_cava and (case["veins"].data == HEPATIC).any()):
         from_scan = models["liver"].on_scan(case.ct).divisions if finds_segments and case.scan else []
         case = with_landmarks(case, models, from_scan, finds_segments)
 
     traced = stored_tree(tree, folder, case["veins"]) or trace_veins(case["veins"], contrast, depth)
     anatomy = Anatomy(case.with_findings(*quality.of_coverage(case), *quality.of_tree(traced)), traced)
-    graph = describe_tree(anatomy)
-    return Analysis(anatomy, graph, measure(anatomy, graph, margin_mm, summary), summary)
+    graph, findings = describe_tree(anatomy), anatomy.case.with_findings(*quality.of_names(anatomy)).findings
+    found = summary.lesions if summary else None
+    if not summary and folder and (earlier := stored_measures(folder)) and earlier.tumour_source == "model":
+        found = list(earlier.lesions or ())
+    return Analysis(
+        anatomy, graph, measure(anatomy, graph, margin_mm, found, body or Body(), findings), summary
+    )
 
 
 def _with_whole_liver(case: Case) -> Case:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hepatree.anatomy import plausibility
 from hepatree.anatomy.centreline import vein_mask
-from hepatree.anatomy.lesions import lesion_masks
+from hepatree.anatomy.tumours import lesion_masks
 from hepatree.case import Case
 from hepatree.errors import InputError
 from hepatree.findings import Finding

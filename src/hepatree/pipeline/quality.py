@@ -9,7 +9,9 @@ from scipy.spatial import KDTree
 
 from hepatree.anatomy.bridges import Contrast
 from hepatree.anatomy.centreline import is_attached, trace_veins
+from hepatree.anatomy.names import NAMES
 from hepatree.anatomy.phase import Enhancement
+from hepatree.anatomy.territories import Anatomy
 from hepatree.anatomy.tree import Tree
 from hepatree.case import Case
 from hepatree.errors import InputError, NotALiverScanError
@@ -117,6 +119,17 @@ def of_veins(veins: Volume, contrast: Contrast, depth: Volume) -> Iterator[Findi
         are_sound = all(pool.map(estimate, (PORTAL, HEPATIC)))
     if not are_sound:
         yield from of_tree(trace_veins(veins, contrast, depth))
+
+
+def of_names(anatomy: Anatomy) -> Iterator[Finding]:
+    tree, names = anatomy.tree, anatomy.naming.names
+    if missing := [name for name in anatomy.naming.missing() if NAMES[name] in tree.veins]:
+        yield Finding.of("vessel_not_found", f"No vessel could be named as the {' or the '.join(missing)}.")
+    if tree.joined.any():
+        pieces = [f"{names[at] or 'branch'} ({at + 1})" for at in np.flatnonzero(tree.joined)]
+        yield Finding.of(
+            "piece_joined", f"A loose piece was joined to what it continues: {', '.join(pieces)}."
+        )
 
 
 def of_tree(tree: Tree) -> Iterator[Finding]:

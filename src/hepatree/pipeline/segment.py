@@ -11,9 +11,9 @@ import numpy as np
 
 from hepatree.anatomy import couinaud
 from hepatree.anatomy.bridges import Contrast
-from hepatree.anatomy.lesions import LesionSize, measure_lesions
 from hepatree.anatomy.passing import without_tumour_vessels
 from hepatree.anatomy.phase import Enhancement, measure_enhancement
+from hepatree.anatomy.tumours import LesionSize, measure_lesions
 from hepatree.case import Case
 from hepatree.errors import NoLiverError
 from hepatree.geometry import Volume

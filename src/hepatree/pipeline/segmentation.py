@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from hepatree.anatomy.plan import Body
 from hepatree.case import Case
 from hepatree.errors import OutputError
 from hepatree.export.preview import draw_preview
@@ -23,6 +24,7 @@ from hepatree.io.volumes import Source
 from hepatree.pipeline.analysis import Analysis
 from hepatree.pipeline.analyze import analyze_case
 from hepatree.pipeline.checks import checked
+from hepatree.results.analysis import MEASURES, PLAN_FILES
 from hepatree.results.folder import with_masks, writing
 from hepatree.results.records import analysis_masks, earlier_record, found_tumours_file, to_json
 from hepatree.results.summary import SUMMARY, TUMOUR_FILES, Summary
@@ -75,13 +77,21 @@ class Segmentation:
         return {each.name: each.volume for each in self.case.maps} | {"vessels": vessels}
 
     def analyze(
-        self, *, tumour: Source | None = None, tumours: bool = True, margin_mm: float = 10.0
+        self,
+        *,
+        tumour: Source | None = None,
+        tumours: bool = True,
+        margin_mm: float = 10.0,
+        **body: float | None,
     ) -> Analysis:
-        """The trees, their territories and the lesions: those found, those of `tumour`, or none."""
+        """The trees, their territories and the lesions: those found, those of `tumour`, or none.
+
+        The other keywords are those of `hepatree.analyze` for heights and weights.
+        """
         case = self.case if tumours else self.case.without_map("tumours")
         if tumour is not None:
             case = checked(with_masks(case, {"tumours": tumour}), ["tumours"])
-        return analyze_case(case, margin_mm, self.summary)
+        return analyze_case(case, margin_mm, self.summary, body=Body.of(**body))
 
     def preview(self) -> Image.Image:
         return draw_preview(self.case, self.summary)
@@ -98,6 +108,7 @@ class Segmentation:
         asked: list[str],
         overwrite: bool,
         record: tuple[str, Callable[[Path], str]] | None = None,
+        analysis: Analysis | None = None,
     ) -> Summary:
         """Returns the summary as it is stored.
 
@@ -110,12 +121,18 @@ class Segmentation:
             seen = f"The folder has a {TUMOUR_FILES[0]} of your own, so those that were found are in {name}."
             summary.findings = [*summary.findings, Finding.of("own_tumours_kept", seen)]
         names = [*(record[:1] if record else ()), *result_files(folder, asked, self.uncertainty is not None)]
+        analysis = analysis or (self.analyze() if asked else None)
+        if analysis:
+            names = [
+                *dict.fromkeys([*names[:-1], *(PLAN_FILES if analysis.outcome else ()), MEASURES]),
+                SUMMARY,
+            ]
         with staged(folder, names, overwrite) as stage:
             with writing(stage, self.case, volumes):
                 self.preview().save(stage / "preview.png", compress_level=1)
                 (stage / SUMMARY).write_bytes(to_json(summary))
-                for name, content in (self.analyze().exports(asked) if asked else {}).items():
-                    (stage / name).write_bytes(content)
+                if analysis:
+                    analysis.write_beside_masks(stage, asked)
             if record:
                 (stage / record[0]).write_text(record[1](stage), encoding="utf-8")
         return summary

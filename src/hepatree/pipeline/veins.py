@@ -7,6 +7,7 @@ from hepatree.case import Case
 from hepatree.geometry import Volume
 from hepatree.inference.models import Models
 from hepatree.inference.segments import couinaud_segments, with_cava
+from hepatree.structures import CAVA
 
 
 def with_veins(
@@ -24,14 +25,15 @@ def with_veins(
 
 
 def with_landmarks(case: Case, models: Models, from_scan: list[Volume], finds_segments: bool = True) -> Case:
-    """With the vena cava, unless the veins came labelled, and the segments.
+    """With the vena cava and the segments. Veins that came labelled stay so, beside a copy with the cava.
 
     `from_scan` holds the liver model's probabilities of the segments, if it has seen the scan.
     """
     predictor = models["segments"]
     found = predictor(predictor.prepare(None, case["liver"], case["veins"]))
-    if case.origin("veins") == "model":
-        case = case.with_map("veins", with_cava(case["veins"], found.mask), "model")
+    if not (case["veins"].data == CAVA).any():
+        name = "veins" if case.origin("veins") == "model" else "veins with cava"
+        case = case.with_map(name, with_cava(case["veins"], found.mask), "model")
     if finds_segments:
         case = case.with_map(
             "segments", couinaud_segments(found.divisions, from_scan, case["liver"]), "model"

@@ -1,5 +1,6 @@
 """`analysis.json`, and the analysis that it is written from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Literal
@@ -7,16 +8,23 @@ from typing import Literal
 from pydantic import BaseModel
 
 from hepatree.anatomy import couinaud
+from hepatree.anatomy.clearing import Clearing, clearing_operations
+from hepatree.anatomy.donor import Graft, work_up
 from hepatree.anatomy.lesions import Lesion, describe_lesions
-from hepatree.anatomy.resection import Resection
+from hepatree.anatomy.names import PortalVariant
+from hepatree.anatomy.plan import Body
+from hepatree.anatomy.resection import Outcome, Resection
 from hepatree.anatomy.territories import Anatomy
+from hepatree.anatomy.tumours import LesionSize
+from hepatree.anatomy.vessels import Vessel, describe_vessels
 from hepatree.case import Origin
 from hepatree.findings import Finding
 from hepatree.results.summary import Summary
 from hepatree.results.tree import Graph
 from hepatree.structures import STRUCTURES, Structure
 
-MEASURES = "analysis.json"
+MEASURES, PLAN_PICTURE = "analysis.json", "resection.png"
+PLAN_FILES = ("resection.nii.gz", PLAN_PICTURE)
 
 
 class TreeMeasures(BaseModel):
@@ -25,7 +33,7 @@ class TreeMeasures(BaseModel):
     branches: int
     attached_percent: float
     territories_ml: dict[int, float]
-    """Of each branch that leaves the trunk, and of each large loose piece. They sum to the liver."""
+    """Of each branch that leaves the trunk, and of each large loose piece. They sum to the liver tissue."""
 
 
 class Measures(BaseModel):
@@ -45,8 +53,14 @@ class Measures(BaseModel):
     undetermined_ml: float
     cava_ml: float | None = None
     """None if it has no label of its own."""
+    vessels: list[Vessel] | None = None
+    portal_variant: PortalVariant | None = None
+    common_trunk: bool | None = None
     margin_mm: float
     lesions: list[Lesion] | None
+    clearing_operations: list[Clearing] | None = None
+    body: Body = Body()
+    grafts: list[Graft] | None = None
     resection: Resection | None = None
     findings: list[Finding]
     exports: list[str] = []
@@ -75,11 +89,29 @@ class AnalysisResult:
     summary: Summary | None
     """Of the `segment` that the case comes from, if it does."""
 
+    @property
+    def findings(self) -> list[Finding]:
+        """With those of the plan, the gravest first."""
+        planned = self.measures.resection.findings if self.measures.resection else ()
+        return list(self.anatomy.case.with_findings(*self.measures.findings, *planned).findings)
 
-def measure(anatomy: Anatomy, graph: Graph, margin_mm: float, summary: Summary | None) -> Measures:
+    @property
+    def outcome(self) -> Outcome | None:
+        resection = self.measures.resection
+        return Outcome(self.anatomy, resection.plan) if resection and resection.plan else None
+
+
+def measure(
+    anatomy: Anatomy,
+    graph: Graph,
+    margin_mm: float,
+    found: Sequence[LesionSize] | None,
+    body: Body,
+    findings: Sequence[Finding],
+) -> Measures:
+    """`found` are the lesions as `segment` found them, if the case comes from there."""
     case, tumours = anatomy.case, anatomy.case.get("tumours")
-    found = summary.lesions if summary else None
-    lesions = describe_lesions(tumours, anatomy, margin_mm, found or ()) if tumours else None
+    lesions = describe_lesions(anatomy, margin_mm, found or ()) if tumours else None
     is_found = lesions is not None and found is not None and len(found) == len(lesions)
     is_found = is_found and all(lesion.confidence is not None for lesion in lesions or ())
     return Measures(
@@ -94,7 +126,13 @@ def measure(anatomy: Anatomy, graph: Graph, margin_mm: float, summary: Summary |
         cava_ml=round(case.mask(STRUCTURES["cava"]).ml, 1) or None,
         margin_mm=margin_mm,
         lesions=lesions,
-        findings=list(case.findings),
+        vessels=describe_vessels(anatomy),
+        portal_variant=anatomy.naming.portal_variant,
+        common_trunk=anatomy.naming.common_trunk,
+        clearing_operations=clearing_operations(anatomy, margin_mm),
+        body=body,
+        grafts=work_up(anatomy, body.recipient_weight_kg) if body.recipient_weight_kg else None,
+        findings=list(findings),
     )
 
 

@@ -20,7 +20,7 @@ from hepatree.results.analysis import MEASURES
 from hepatree.results.records import earlier_record, file_hash, found_tumours_file
 from hepatree.results.summary import SUMMARY
 from hepatree.results.tree import TREE, Graph, fingerprint
-from hepatree.structures import LABEL_MAPS, STRUCTURES
+from hepatree.structures import ANATOMY_MAPS, LABEL_MAPS, STRUCTURES
 
 _VESSEL_FORMS = ({"vessels"}, {"veins"}, {"portal"}, {"hepatic"}, {"portal", "hepatic"})
 
@@ -63,7 +63,7 @@ def _masks_in(folder: Path, given: Mapping[str, Source]) -> dict[str, Source]:
         return _named_masks_in(folder, given)
     hashes = earlier_record(folder / MEASURES).get("mask_files", {})
     # Any other file of a label map's name may be a user's own, unless a record claims it.
-    names = [name for name in LABEL_MAPS if name in ("liver", "segments") or f"{name}.nii.gz" in hashes]
+    names = [name for name in ANATOMY_MAPS if name in ("liver", "segments") or f"{name}.nii.gz" in hashes]
     found = {name: find_volume(folder, name) for name in names if name != "veins"}
     if "tumours" not in found and (name := found_tumours_file(folder)) and (folder / name).is_file():
         found["tumours"] = folder / name
@@ -78,7 +78,7 @@ def _masks_in(folder: Path, given: Mapping[str, Source]) -> dict[str, Source]:
 def _named_masks_in(folder: Path, given: Mapping[str, Source]) -> dict[str, Source]:
     """Another tool's folder, with a file for each structure."""
     has_vessels = any(form & given.keys() for form in _VESSEL_FORMS)
-    wanted = [name for name in LABEL_MAPS if name not in given and not (name == "veins" and has_vessels)]
+    wanted = [name for name in ANATOMY_MAPS if name not in given and not (name == "veins" and has_vessels)]
     names = [name for name in wanted if holds(folder, name)]
     names += ["vessels"] if "veins" in wanted and "veins" not in names and holds(folder, "vessels") else []
     return dict.fromkeys(names, folder)

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from hepatree.anatomy.lesions import LesionSize
 from hepatree.anatomy.phase import Enhancement
+from hepatree.anatomy.tumours import LesionSize
 from hepatree.findings import Finding
 from hepatree.models.architectures import Sampling
 

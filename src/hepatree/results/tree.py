@@ -34,6 +34,9 @@ class Branch(BaseModel):
     bridged: bool
     segment: int | None = None
     territory_ml: float | None = None
+    name: str | None = None
+    """Of the vessel that it is a part of."""
+    joined: bool = False
     points_mm: list[tuple[float, float, float]]
     radii_mm: list[float]
 
@@ -63,7 +66,7 @@ class Graph(BaseModel):
 
     def to_tree(self) -> Tree:
         return Tree.of([
-            ((b.parent or 0) - 1, _VEINS[b.vein], b.attached, b.bridged, b.points_mm, b.radii_mm)
+            ((b.parent or 0) - 1, _VEINS[b.vein], b.attached, b.bridged, b.joined, b.points_mm, b.radii_mm)
             for b in self.branches
         ])  # fmt: skip
 
@@ -72,7 +75,7 @@ def describe_tree(anatomy: Anatomy) -> Graph:
     tree, segments, branches = anatomy.tree, anatomy.case.get("segments"), []
     territories_ml, veins = anatomy.territories(anatomy.parenchyma.ml), {n: key for key, n in _VEINS.items()}
     labels = sample(segments, tree.points_mm, nearest=True) if segments else np.zeros(0, int)
-    for i, span in enumerate(map(slice, tree.starts, tree.starts + tree.counts, strict=True)):
+    for i, span in enumerate(map(slice, tree.starts, tree.ends, strict=True)):
         points, radii = tree.points_mm[span], tree.radii_mm[span]
         crossed = [label for label in labels[span].tolist() if label]
         chord_mm = np.linalg.norm(points[-1] - points[0])
@@ -90,7 +93,11 @@ def describe_tree(anatomy: Anatomy) -> Graph:
                 tortuosity=round(tree.lengths_mm[i] / chord_mm, 3) if chord_mm > _LOOP_MM else None,
                 bridged=tree.bridged[i],
                 segment=int(np.bincount(crossed).argmax()) if len(crossed) else None,
-                territory_ml=round(territories_ml[i], 2) if anatomy.has_territory[i] else None,
+                territory_ml=round(territories_ml[i], 2)
+                if anatomy.has_territory[i] and tree.veins[i] in anatomy.served_by
+                else None,
+                name=anatomy.naming.names[i] or None,
+                joined=tree.joined[i],
                 points_mm=points.tolist(),
                 radii_mm=radii.tolist(),
             )

@@ -8,17 +8,19 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 from plotly.offline import get_plotlyjs
+from trimesh import Trimesh
 
 from hepatree.anatomy.operations import OPERATIONS
-from hepatree.anatomy.resection import Plan, resect
+from hepatree.anatomy.plan import Plan
+from hepatree.anatomy.resection import resect
 from hepatree.case import Case
-from hepatree.export.mesh import surface
+from hepatree.export.mesh import cut_surface, surface
 from hepatree.export.overlays import AXIAL, Layer, View
 from hepatree.geometry import Grid, Volume
 from hepatree.inference.prepare import liver_median_hu
 from hepatree.results.analysis import AnalysisResult
 from hepatree.results.tree import Branch
-from hepatree.structures import STRUCTURES
+from hepatree.structures import STRUCTURES, Structure
 
 _LIVER_MM, _FINE_MM, _MOST_FACES = 3.5, 1.1, 120_000  # These bound the page's size, whatever the scan's.
 _SLICES, _SLICE_MM, _PIXELS = 60, 2.5, 400  # So do these.
@@ -35,9 +37,13 @@ def report_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
     operations = OPERATIONS if case.get("segments") else {}
     page = templates.get_template("report.html").render(
         **vars(analysis),
-        operations={name: resect(analysis.anatomy, Plan(segments)) for name, segments in operations.items()},
+        operations={
+            name: resect(analysis.anatomy, Plan.of(segments=name), analysis.measures.body)
+            for name in operations
+        },
+        findings=analysis.findings,
         main_branches=_main_branches(analysis.graph.branches, analysis.measures.liver_ml),
-        meshes=[_mesh(structure.key, mask) for structure, mask in case.masks() if structure.has_mesh],
+        meshes=_meshes(case, analysis),
         slices=_slices(case),
         plotly=get_plotlyjs(),
         structures=STRUCTURES,
@@ -62,17 +68,30 @@ def _slices(case: Case) -> list[dict[str, object]]:
     for height in np.linspace(high[2], low[2], count + 2)[1:-1]:
         view = View(Grid.upright([*low[:2] - 20, height], [*high[:2] + 20, height], pixel_mm), AXIAL)
         grey = view.grey(case.ct, liver_hu) if case.scan else np.zeros(view.plane.shape[1::-1])
-        pictures = {name: _layer_uri(layer) for name, layer in view.layers(case).items()}
+        pictures = {
+            name: _layer_uri(layer)
+            for name, layer in view.layers(case, "segments", *filter(case.get, ["resection"])).items()
+        }
         scan = _uri(Image.fromarray(grey.astype(np.uint8)), "jpeg", quality=80)
         slices.append({"height": round(float(height), 1), "scan": scan, **pictures})
     return slices
 
 
-def _mesh(name: str, mask: Volume) -> dict[str, object]:
+def _meshes(case: Case, analysis: AnalysisResult) -> list[dict[str, object]]:
+    meshes = [_trace(s.key, _bounded(s.key, mask), s) for s, mask in case.masks() if s.has_mesh]
+    cut = (outcome := analysis.outcome) and cut_surface(outcome)
+    return [*meshes, _trace("cut", cut, STRUCTURES["removed"])] if cut else meshes
+
+
+def _bounded(name: str, mask: Volume) -> Trimesh:
     spacing_mm = _LIVER_MM if name == "liver" else _FINE_MM
     most = _MOST_FACES if name in ("portal", "hepatic") else _MOST_FACES // 3
     while len((mesh := surface(mask, spacing_mm)).faces) > most:
         spacing_mm *= 1.05 * (len(mesh.faces) / most) ** 0.5
+    return mesh
+
+
+def _trace(name: str, mesh: Trimesh, structure: Structure) -> dict[str, object]:
     # Fewer faces than this have fewer corners than 16 bits can count, but for a mask of specks.
     index = "u2" if len(mesh.vertices) < 2**16 else "u4"
     columns = [*((axis, "f4") for axis in mesh.vertices.T), *((corner, index) for corner in mesh.faces.T)]
@@ -80,7 +99,7 @@ def _mesh(name: str, mask: Volume) -> dict[str, object]:
         key: {"dtype": dtype, "bdata": b64encode(values.astype(f"<{dtype}").tobytes()).decode()}
         for key, (values, dtype) in zip("xyzijk", columns, strict=True)
     }
-    return {"name": name, "color": f"rgb{STRUCTURES[name].colour}", **arrays}
+    return {"name": name, "color": f"rgb{structure.colour}", **arrays}
 
 
 def _layer_uri(layer: Layer) -> str:

@@ -22,7 +22,7 @@ const hidden = { visible: false };
 const traces = meshes.map((mesh) => ({
   ...mesh,
   type: "mesh3d",
-  opacity: mesh.name === "liver" ? 0.2 : 1,
+  opacity: { liver: 0.2, cut: 0.6 }[mesh.name] ?? 1,
   hoverinfo: "skip",
   lighting: { ambient: 0.55, diffuse: 0.7, specular: 0.2, roughness: 0.6, fresnel: 0 },
   lightposition: { x: 0, y: 0, z: 1e5 },
