@@ -94,8 +94,6 @@ def names(data: Path) -> None:
             row(seed, *_cells(verdicts), veins.portal_variant, measures.portal_variant)
     right, _ = _shares(counts)
     variant, trunk, inferior = np.sum(agreed, axis=0)
-    print(
-        f"Right of {len(agreed)}: portal variant {variant}, common trunk {trunk}, IRHV {inferior}.\n"
-    )
+    print(f"Right of {len(agreed)}: portal variant {variant}, common trunk {trunk}, IRHV {inferior}.\n")
     target("phantoms: >= 97% right", right >= 97)
     target("portal variant >= 90%", variant >= 0.9 * len(agreed))

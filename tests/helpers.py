@@ -12,6 +12,11 @@ from hepatree.phantom.tree import Tree
 from hepatree.phantom.tubes import tube_depth
 
 AXIS_ORDERS = list(product(permutations(range(3)), product((1, -1), repeat=3)))
+FILES = (
+    *(f"{name}.nii.gz" for name in ("liver", "segments", "vessels", "veins", "tumours")),
+    *("preview.png", "summary.json"),
+)
+"""What `segment` writes."""
 
 
 def reoriented(volume, order, signs):

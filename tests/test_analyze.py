@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 import trimesh
-from helpers import drawn, tube, world_points
+from helpers import FILES, drawn, tube, world_points
 from scipy import ndimage
 
 import hepatree
@@ -21,7 +21,6 @@ from hepatree.export.mesh import mesh_files
 from hepatree.geometry import sample
 from hepatree.io.masks import read_labels
 from hepatree.io.nifti import write_nifti
-from hepatree.pipeline.segmentation import FILES
 from hepatree.results.tree import Graph
 from hepatree.structures import STRUCTURES
 

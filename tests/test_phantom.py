@@ -6,15 +6,18 @@ from helpers import world_points
 from scipy import ndimage
 
 from hepatree.errors import InputError
-from hepatree.geometry import Grid, resample
+from hepatree.evaluation.metrics import dice
+from hepatree.geometry import Grid, resample, resample_labels
 from hepatree.io.cases import read_case
 from hepatree.phantom import layout
 from hepatree.phantom.abdomen import generate_abdomen
-from hepatree.phantom.generate import HEPATIC, PORTAL, Look, make_phantom
+from hepatree.phantom.generate import Look, make_phantom
 from hepatree.phantom.layout import values_at
-from hepatree.phantom.shapes import with_long_left_lobe
+from hepatree.phantom.scanner import borrowed_noise
+from hepatree.phantom.shapes import with_long_left_lobe, with_shape_of
 from hepatree.phantom.tree import Growth, Tree
 from hepatree.phantom.tubes import tube_depth
+from hepatree.structures import CAVA, HEPATIC, PORTAL
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -42,7 +45,8 @@ def test_centrelines_lie_in_their_labels_and_taper(phantom):
     for label, tree in ((PORTAL, phantom.veins.portal), *((HEPATIC, tree) for tree in phantom.veins.hepatic)):
         assert (tree.parents < np.arange(len(tree.parents))).all()
         assert (tree.radii_mm[1:] <= tree.radii_mm[tree.parents[1:]] + 1e-9).all()
-        assert np.mean(values_at(phantom.vein_labels, tree.points_mm[tree.radii_mm > 1.4]) == label) > 0.9
+        labels = values_at(phantom.vein_labels, tree.points_mm[tree.radii_mm > 1.4])
+        assert np.mean((labels == label) | ((labels == CAVA) & (label == HEPATIC))) > 0.9
 
 
 def test_the_trees_are_placed_as_in_a_liver(phantom):
@@ -53,7 +57,11 @@ def test_the_trees_are_placed_as_in_a_liver(phantom):
     assert set(values_at(case.segments, veins.portal.points_mm)) == set(range(9))
     for tree in veins.hepatic:
         assert np.linalg.norm(veins.cava.points_mm - tree.points_mm[0], axis=1).min() < veins.cava.radii_mm[0]
-    right, middle, left = (np.median(tree.points_mm[:, 0]) for tree in veins.hepatic[:3])
+    # Seen from the vena cava, they fan out from the back through the right to the front.
+    ways = np.vstack([tree.points_mm - tree.points_mm[0] for tree in veins.hepatic])
+    names = np.concatenate([tree.names for tree in veins.hepatic])
+    angles = np.arctan2(-ways[:, 1], -ways[:, 0])
+    right, middle, left = (np.median(angles[names == name]) for name in ("RHV", "MHV", "LHV"))
     assert right < middle < left
     assert veins.hepatic[0].points_mm[0, 2] > veins.portal.points_mm[0, 2] + 50
 
@@ -100,6 +108,23 @@ def test_a_long_lobe_reaches_further_left(phantom):
     longer = with_long_left_lobe(phantom.case, np.random.default_rng(0))
     assert longer.liver.trim().grid.bounds_mm[1][0] > phantom.case.liver.trim().grid.bounds_mm[1][0] + 10
     np.testing.assert_array_equal(longer.segments.data > 0, longer.liver.data > 0)
+
+
+def test_a_scan_is_bent_to_another_livers_shape(phantom):
+    case = phantom.case
+    shape = with_long_left_lobe(case, np.random.default_rng(0))
+    bent = with_shape_of(case, shape, np.random.default_rng(0))
+    found, wanted = bent.liver.data > 0, resample_labels(shape.liver, bent.liver.grid).data > 0
+    added = wanted & (resample_labels(case.liver, bent.liver.grid).data == 0)
+    assert dice(found, wanted) > 0.9
+    assert found[added].mean() > 0.6
+    assert np.median(bent.ct.data[found & added]) == pytest.approx(np.median(bent.ct.data[found]), abs=12)
+
+
+def test_borrowed_noise_has_no_vessels_left_in_it(phantom):
+    noise = borrowed_noise(phantom.case, Grid.upright([0] * 3, [70, 50, 30], 1), np.random.default_rng(0))
+    assert (noise.shape, noise.std()) == ((70, 50, 30), pytest.approx(1, abs=0.05))
+    assert abs(np.mean(noise[..., 3:] * noise[..., :-3])) < 0.05
 
 
 def test_an_impossible_look():

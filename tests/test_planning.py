@@ -87,19 +87,23 @@ def test_a_vessel_inside_a_lesion_is_at_no_distance(masks):
     assert lesion.nearest_portal.distance_mm == 0
 
 
-def test_a_right_hepatectomy_takes_the_vein_that_drains_part_of_the_left(block):
+def test_a_remnant_drains_by_the_veins_that_lie_in_it(block):
     left = block.resect("right hepatectomy")
     assert left.removed_ml == pytest.approx(52 * SLAB_ML, abs=0.1)
     assert left.tumour_left_ml == pytest.approx(0.5, abs=0.1)
     assert left.remnant_ml == pytest.approx(48 * SLAB_ML - 0.52, abs=0.1)
     assert left.remnant_percent == pytest.approx(100 * (48 * SLAB_ML - 0.52) / (360 - 4.71), abs=0.1)
     assert left.without_inflow_ml == 0
-    assert left.without_drainage_ml == pytest.approx(15 * SLAB_ML, abs=4)
-    assert left.intact_ml == pytest.approx(left.remnant_ml - left.without_drainage_ml, abs=0.2)
+    assert (left.without_drainage_ml, left.intact_ml) == (0, left.remnant_ml)
+    left = block.resect("right hepatectomy", divide=[branch_at(block, "hepatic", 42).id])
+    assert (left.without_drainage_ml, left.intact_ml) == (left.remnant_ml, 0)
 
 
-def test_removing_a_segment_starves_what_its_pedicle_feeds_beyond_it(block):
-    assert block.resect([7]).without_inflow_ml == pytest.approx(10 * SLAB_ML, abs=4)
+def test_the_strip_beside_a_removed_segment_is_doubt_and_no_loss_of_inflow(block):
+    left = block.resect([7])
+    assert left.without_inflow_ml == 0
+    assert left.remnant_ml - left.remnant_by_territory_ml == pytest.approx(10 * SLAB_ML, abs=4)
+    assert "remnants_differ" in [finding.code for finding in left.findings]
 
 
 def test_dividing_a_portal_branch_removes_its_territory_and_a_hepatic_one_congests_its_own(block):
@@ -177,11 +181,16 @@ def test_bad_masks_are_refused_by_cause(masks, change, message):
     ],
 )
 def test_segments_as_people_type_them(typed):
-    assert parse_segments(typed) == [5, 6, 7, 8]
+    assert parse_segments(typed) == tuple("5678")
 
 
 def test_operations_combine_and_nonsense_is_refused():
-    assert parse_segments("right-trisectionectomy + 1") == [1, 4, 5, 6, 7, 8]
-    for typed in ("9", "4a", "8-5", "hepatectomy", "58", "segment"):
+    assert parse_segments("right-trisectionectomy + 1") == tuple("145678")
+    assert parse_segments("Mesohepatectomy with caudate lobectomy") == tuple("1458")
+    assert parse_segments("bisegmentectomy IVb/V") == parse_segments("S4b and S5") == ("4b", "5")
+    for side, meanings in (("Right", "5, 6, 7, 8.* 4, 5, 6, 7, 8"), ("left", "2, 3, 4.* 2, 3")):
+        with pytest.raises(InputError, match=meanings.replace(".* ", ".*")):
+            parse_segments(f"{side} lobectomy")
+    for typed in ("9", "5a", "8-5", "hepatectomy", "58", "segment"):
         with pytest.raises(InputError, match="Cannot resect"):
             parse_segments(typed)

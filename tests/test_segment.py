@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from helpers import AXIS_ORDERS, reoriented, world_points, write_series
+from helpers import AXIS_ORDERS, FILES, reoriented, world_points, write_series
 from PIL import Image
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -20,7 +20,6 @@ from hepatree.inference.predictor import Predictor
 from hepatree.inference.prepare import prepare
 from hepatree.inference.vessels import depth_in_region
 from hepatree.models.file import open_model
-from hepatree.pipeline.segmentation import FILES
 
 
 def test_it_finds_the_liver_and_its_vessels(phantom, result):

@@ -2,13 +2,22 @@ import numpy as np
 import pytest
 import torch
 from conftest import ROOT
-from helpers import on_grid, reoriented
+from helpers import drawn, on_grid, reoriented, tube, world_points
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
+from typer.testing import CliRunner
 
+import hepatree
+from hepatree.anatomy.passing import without_tumour_vessels
+from hepatree.anatomy.tumours import measure_lesions
+from hepatree.cli import app
 from hepatree.errors import InputError
+from hepatree.evaluation.lesions import LesionScores
 from hepatree.evaluation.metrics import dice
+from hepatree.geometry import Grid, Volume
 from hepatree.inference.predictor import Predictor
 from hepatree.inference.tumours import find_tumours, pick_lesions
+from hepatree.io.nifti import write_nifti
 from hepatree.models.file import open_model
 from hepatree.models.spec import CleanUp
 from hepatree.phantom.generate import Look, make_phantom
@@ -33,7 +42,13 @@ def painted(seed, large=0.2):
     """Lesions in a noiseless liver at 0, which fills three quarters of the patch and lies in fat."""
     channels = torch.zeros(3, 40, 48, 48)
     channels[0, :, 36:], channels[1, :, :36] = FAT_HU, 1
-    add_lesions(Patch(channels, SPACING_MM), 0, -100, large, np.random.default_rng(seed))
+    add_lesions(
+        Patch(channels, SPACING_MM, channels[:2, ::3, ::3, ::3].numpy().copy()),
+        0,
+        -100,
+        large,
+        np.random.default_rng(seed),
+    )
     return channels.numpy()
 
 
@@ -83,11 +98,89 @@ def test_lesions_come_largest_first_inside_the_liver_without_specks():
     probability, liver = np.zeros((30, 10, 10), np.float32), np.ones((30, 10, 10), np.uint8)
     probability[:2], probability[4:8], probability[10, 0, 0], probability[20:] = 0.9, 0.6, 1, 0.8
     liver[23:] = 0
-    mask, confidences = pick_lesions(on_grid(probability), on_grid(liver), CleanUp())
-    assert confidences == pytest.approx((0.6, 0.8, 0.9))
-    assert mask.data.dtype == np.uint8
-    assert mask.data.sum() == 900
-    assert pick_lesions(on_grid(0 * probability), on_grid(liver), CleanUp()).confidences == ()
+    probability, liver = on_grid(probability), on_grid(liver)
+    mask = pick_lesions(probability, liver, CleanUp())
+    assert [lesion.confidence for lesion in measure_lesions(mask, probability)] == [0.6, 0.8, 0.9]
+    assert (mask.data.dtype, mask.data.sum()) == (np.uint8, 900)
+    assert pick_lesions(probability, liver, CleanUp(min_peak=0.7)).data.sum() == 500
+    assert not pick_lesions(probability, liver, CleanUp(threshold=0.95)).data.any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_diameter_is_the_longest_in_an_axial_slice(seed):
+    rng = np.random.default_rng(seed)
+    grid = Grid.upright([-45] * 3, [45] * 3, (*[rng.uniform(0.6, 1)] * 2, rng.uniform(1, 3)))
+    turned = world_points(grid) @ Rotation.from_euler("z", rng.uniform(0, 180), degrees=True).as_matrix()
+    longest_mm = rng.uniform(20, 50)
+    mask = Volume(np.linalg.norm(turned / (longest_mm / 2, 8, 40), axis=-1) < 1, grid)
+    (lesion,) = measure_lesions(reoriented(mask, (2, 0, 1), (1, -1, 1)), mask)
+    assert lesion.axial_diameter_mm == pytest.approx(longest_mm, abs=1)
+
+
+def test_only_a_vein_that_runs_through_a_tumour_stays_in_it():
+    tumour = drawn([tube([(0, 0, 0)] * 2, 25)])
+    through, ending = (
+        drawn([tube([(-55, 0, 0), (55, 0, 0)], 2.5)]),
+        drawn([tube([(0, 55, 12), (0, 10, 12)], 2)]),
+    )
+    bright = drawn([tube([(0, 0, 0), (0, -15, -5)], 4), tube([(0, 5, -15), (0, 5, -26)], 2)])
+    kept = (
+        without_tumour_vessels(through.with_data(through.data | ending.data | bright.data), tumour).data > 0
+    )
+    assert kept[through.data > 0].all()
+    np.testing.assert_array_equal(kept[ending.data > 0], tumour.data[ending.data > 0] == 0)
+    assert not kept[(bright.data > 0) & ~ndimage.binary_dilation(through.data, iterations=4)].any()
+
+
+def test_evaluate_counts_lesions_found_and_false(tmp_path):
+    def balls(*places):
+        return drawn([tube([(x, 0, z)] * 2, radius) for x, z, radius in places])
+
+    write_nifti(balls((-40, 0, 10), (0, 0, 10), (40, 0, 10), (0, 40, 3)), tmp_path / "tumours.nii.gz")
+    write_nifti(balls((-40, 0, 6), (0, 0, 4), (0, -40, 8), (40, 40, 3)), tmp_path / "found.nii.gz")
+    scores = hepatree.evaluate(tmp_path / "found.nii.gz", tmp_path / "tumours.nii.gz")
+    assert scores.rows[0].lesions == LesionScores(lesions=3, lesions_found=1, false_lesions=1)
+    assert scores.to_csv().splitlines()[1].endswith(",3,1,1")
+    assert hepatree.evaluate(tmp_path / "found.nii.gz", tmp_path / "found.nii.gz").rows[0].lesions is None
+
+
+def test_segment_reports_its_tumours_and_analyze_uses_them(result, tmp_path):
+    result.save(tmp_path)
+    summary, measures = result.summary, hepatree.analyze(tmp_path).measures
+    assert (result.tumours.data <= result.liver.data).all()
+    assert summary.tumour_ml == measures.tumour_ml == pytest.approx(result.tumours.ml, abs=0.06)
+    assert summary.lesion_count == len(measures.lesions) > 0
+    assert [each.confidence for each in measures.lesions] == [each.confidence for each in summary.lesions]
+    assert measures.tumour_source == "model"
+    assert hepatree.analyze(tmp_path, tumours=False).measures.lesions is None
+
+
+@pytest.mark.parametrize("name", ["tumours.nii.gz", "tumours.nii"])
+def test_a_users_own_tumours_are_never_replaced(phantom, result, tmp_path, name):
+    write_nifti(phantom.tumours, own := tmp_path / name)
+    content = own.read_bytes()
+    for overwrite in (False, True):
+        result.save(tmp_path, overwrite=overwrite)
+        assert own.read_bytes() == content
+    analysis = hepatree.analyze(tmp_path)
+    assert analysis.measures.tumour_ml == result.summary.tumour_ml
+    assert "own_tumours_kept" in [finding.code for finding in analysis.findings]
+    own.unlink()
+    result.save(tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.glob("tumours*")] == ["tumours.nii.gz"]
+
+
+def test_none_found_is_not_worded_as_none(tmp_path):
+    ct = make_phantom(3, look=Look(1.5, 2.5, 80, 8, 0), crop=True).case.ct
+    write_nifti(ct, tmp_path / "ct.nii")
+    for arguments in (
+        ("segment", tmp_path / "ct.nii", "-o", tmp_path / "a"),
+        ("analyze", tmp_path / "a", "-o", tmp_path / "b"),
+        ("analyze", tmp_path / "b", "-o", tmp_path / "c"),
+    ):
+        assert (
+            "none found, which does not rule out" in CliRunner().invoke(app, list(map(str, arguments))).output
+        )
 
 
 @pytest.fixture(scope="module")
@@ -101,10 +194,9 @@ def test_the_bundled_model_finds_a_phantoms_lesions(bundled, seed):
     look = Look(pixel_mm=1.25, slice_mm=2.0, contrast_hu=80, noise_hu=10, lesions=5)
     phantom = make_phantom(seed, look=look, crop=True)
     liver = phantom.case.liver.trim()
-    mask, confidences = find_tumours(bundled, phantom.case.ct, liver)
+    mask = find_tumours(bundled, phantom.case.ct, liver).mask
     assert mask.grid.same_as(liver.grid)
     assert (mask.data <= liver.data).all()
-    assert len(confidences) == ndimage.label(mask.data, np.ones((3, 3, 3)))[1]
     assert dice(mask.uncrop(phantom.tumours.grid).data, phantom.tumours.data) > 0.6
 
 
@@ -117,8 +209,7 @@ def test_the_order_of_the_axes_does_not_matter(bundled, phantom):
 
 def test_a_blank_liver_has_no_lesion(bundled, phantom):
     ct, liver = phantom.case.ct, phantom.case.liver
-    mask, confidences = find_tumours(bundled, ct.with_data(np.where(liver.data, 100, ct.data)), liver.trim())
-    assert (mask.ml, confidences) == (0, ())
+    assert find_tumours(bundled, ct.with_data(np.where(liver.data, 100, ct.data)), liver.trim()).mask.ml == 0
 
 
 def test_the_recipe_trains_and_its_file_runs(phantom, phantom_folder, tmp_path):

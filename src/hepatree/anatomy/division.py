@@ -18,9 +18,8 @@ from hepatree.structures import HEPATIC, PORTAL
 class Division:
     """Each array is for the points of the tree."""
 
-    is_removed: np.ndarray
-    is_kept: np.ndarray
-    """On a vessel that stays, wherever it runs."""
+    stays: np.ndarray
+    """In the remnant, or on a vessel that is kept wherever it runs."""
     cut_off: np.ndarray
     """Beyond any cut."""
     starved: np.ndarray
@@ -113,8 +112,7 @@ def divide(anatomy: Anatomy, removal: Removal) -> Division:
     divided -= {*names[wished]} - {*names[is_first & ~wished]}
     intact = {name for name in (*MAJORS, *names[kept]) if not is_cut[names == name].all()} - divided
     return Division(
-        is_removed,
-        kept[of] & ~cut_off,
+        (~is_removed & (anatomy.in_liver | (gone_mm == 0)[of])) | (kept[of] & ~cut_off),
         cut_off,
         starved,
         kept_vessels=[name for name in NAMES if name in intact],

@@ -154,7 +154,7 @@ class _Namer:
 
     def hepatic(self) -> bool | None:
         tree = self.tree
-        is_cava = (tree.veins == HEPATIC) & (2 * np.add.reduceat(self.in_cava * 1, tree.starts) > tree.counts)
+        is_cava = (tree.veins == HEPATIC) & self.in_cava[tree.ends - 1]
         self.names[is_cava] = "IVC"
         free = (tree.veins == HEPATIC) & (tree.with_descendants(is_cava * 1) == 0)
         # What has some of the vena cava beyond it, in a gap of its mask, is vena cava too.
@@ -176,18 +176,15 @@ class _Namer:
         if not {"MHV", "LHV"} <= starts.keys() or not is_cava.any():
             return None
         shared = sorted(set(tree.way_to(starts["MHV"])) & set(tree.way_to(starts["LHV"])))
-        return (
-            not self.in_cava[tree.ends[shared[-1]] - 1] and self.names[shared[-1]] != "IVC"
-            if shared
-            else None
-        )
+        return bool(self.names[shared[-1]] != "IVC") if shared else None
 
     def _inferior(self, entering: np.ndarray) -> Iterator[int]:
         entries = self.tree.points_mm[self.tree.starts[entering]]
         is_large = self.served_ml[entering] >= 0.25 * self.served_ml[entering].max()
         top = entries[is_large][entries[is_large, 2].argmax()]
         for branch, entry in zip(entering.tolist(), entries, strict=True):
-            is_placed = entry[2] < top[2] - _BELOW_MM and np.linalg.norm((entry - top)[:2]) < _BESIDE_MM
+            is_beside = self.tree.parents[branch] >= 0 or np.linalg.norm((entry - top)[:2]) < _BESIDE_MM
+            is_placed = is_beside and entry[2] < top[2] - _BELOW_MM
             is_right = self.shares[branch, [5, 6, 7]].sum() > _MOST_SHARE
             if is_placed and is_right and self.served_ml[branch] >= _LEAST_INFERIOR_ML:
                 yield branch

@@ -13,6 +13,7 @@ from hepatree.errors import InputError
 from hepatree.geometry import Volume, resample_labels, sample
 
 _FACING = 0.25  # The cosine below which a plane runs too nearly along a direction to have that side.
+_IN_CELL = (np.arange(13)[:, None] * [1, 3, 9] % 13 - 6) / 13  # No two of these places share a coordinate.
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,17 @@ class Removal:
     def carved(self) -> np.ndarray:
         """For each point of the parenchyma, whether a wedge or a plane takes it."""
         return self.carves(self.anatomy.parenchyma.points_mm)
+
+    @cached_property
+    def left(self) -> np.ndarray:
+        """The share of each point of the parenchyma that stays, since wedges and planes split cells."""
+        parenchyma, left = self.anatomy.parenchyma, (~self.removed).astype(float)
+        if self.plan.wedge or self.plan.planes:
+            is_whole = self._in_segments(parenchyma.points_mm, parenchyma.segments) | self.territory
+            split = self.border.data[parenchyma.lattice.data > 0] & ~is_whole
+            inner = parenchyma.points_mm[split, None] + _IN_CELL * parenchyma.lattice.grid.spacing_mm
+            left[split] = 1 - self.carves(inner.reshape(-1, 3)).reshape(inner.shape[:2]).mean(axis=1)
+        return left
 
     def removes(self, points_mm: np.ndarray) -> np.ndarray:
         parenchyma, labels = self.anatomy.parenchyma, None

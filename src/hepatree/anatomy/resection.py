@@ -85,11 +85,16 @@ class Outcome:
 
     @cached_property
     def remnant(self) -> np.ndarray:
-        return ~self.removal.removed
+        return self.removal.left > 0
 
     @cached_property
     def feeders(self) -> np.ndarray | None:
         return None if self.anatomy.naming.missing(PORTAL) else self.anatomy.served_by.get(PORTAL)
+
+    @cached_property
+    def fed(self) -> np.ndarray | None:
+        """The territories of the portal branches that stay, less what wedges and planes take."""
+        return None if self.feeders is None else ~self.division.cut_off[self.feeders] & ~self.removal.carved
 
     @cached_property
     def starved(self) -> np.ndarray | None:
@@ -97,7 +102,7 @@ class Outcome:
 
     @cached_property
     def congested(self) -> np.ndarray | None:
-        veins = drains(self.anatomy, self.remnant, ~self.division.is_removed | self.division.is_kept)
+        veins = drains(self.anatomy, self.remnant, self.division.stays)
         if veins is None:
             return None
         congested = self.remnant.copy()
@@ -118,6 +123,13 @@ class Outcome:
         removed = self.removal.on_lattice()
         return removed.with_data(ndimage.gaussian_filter(removed.data.astype(np.float32), _SMOOTHING_CELLS))
 
+    @cached_property
+    def cut_area_mm2(self) -> float:
+        """Across the cut `side` rises by 1, so its slope sums to the area."""
+        lattice = self.anatomy.parenchyma.lattice
+        slopes = np.linalg.norm(np.gradient(np.pad(self.side.data, 1, "edge")), axis=0)[1:-1, 1:-1, 1:-1]
+        return float((slopes * lattice.data).sum() * lattice.grid.spacing_mm[0] ** 2)
+
     def labels(self) -> Volume:
         """The label map `resection`. What lacks both inflow and drainage is labelled as without inflow."""
         cells, tissue, labels = (
@@ -132,42 +144,30 @@ class Outcome:
 
 
 def resect(anatomy: Anatomy, plan: Plan, body: Body | None = None) -> Resection:
-    outcome, parenchyma, body = Outcome(anatomy, plan), anatomy.parenchyma, body or Body()
-    remnant, starved, congested, division = (
-        outcome.remnant,
-        outcome.starved,
-        outcome.congested,
-        outcome.division,
-    )
-    remnant_ml = anatomy.sound_ml(remnant if outcome.is_known else None)
-    whole_ml = None if anatomy.percent(remnant_ml) is None else remnant_ml
+    outcome, body = Outcome(anatomy, plan), body or Body()
+    left, starved, congested = outcome.removal.left, outcome.starved, outcome.congested
+
+    def ml(points: np.ndarray | bool | None) -> float | None:
+        return anatomy.sound_ml(left * points) if points is not None and outcome.is_known else None
+
+    remnant_ml, percent = ml(True), anatomy.percent(ml(True))
+    whole_ml = None if percent is None else remnant_ml
     lesions = fates(outcome.removal) if anatomy.case.get("tumours") else None
-    fed = None if outcome.feeders is None else ~division.cut_off[outcome.feeders] & ~outcome.removal.carved
-    slopes = np.sqrt(sum(slope**2 for slope in np.gradient(np.pad(outcome.side.data, 1, "edge"))))[
-        1:-1, 1:-1, 1:-1
-    ]
     result = Resection(
         segments=sorted({int(part[0]) for part in plan.segments}),
         divided=[vessel for vessel in plan.divide if isinstance(vessel, int)],
-        removed_ml=round(parenchyma.ml[~remnant].sum(), 1) if outcome.is_known else None,
+        removed_ml=round(anatomy.parenchyma.ml @ (1 - left), 1) if outcome.is_known else None,
         remnant_ml=remnant_ml,
-        remnant_percent=anatomy.percent(remnant_ml),
-        without_inflow_ml=anatomy.sound_ml(starved),
-        without_drainage_ml=anatomy.sound_ml(congested if outcome.is_known else None),
-        intact_ml=None
-        if starved is None or congested is None
-        else anatomy.sound_ml(remnant & ~starved & ~congested),
+        remnant_percent=percent,
+        without_inflow_ml=ml(starved),
+        without_drainage_ml=ml(congested),
+        intact_ml=None if starved is None or congested is None else ml(~starved & ~congested),
         tumour_left_ml=None if lesions is None else round(sum(each.left_ml for each in lesions), 2),
         operation=operation_name(plan.segments),
-        kept_vessels=division.kept_vessels,
-        divided_vessels=division.divided_vessels,
-        remnant_by_territory_ml=anatomy.sound_ml(fed),
-        cut_area_cm2=round(
-            float((slopes * parenchyma.lattice.data).sum())
-            * parenchyma.lattice.grid.spacing_mm[0] ** 2
-            / 100,
-            1,
-        ),
+        kept_vessels=outcome.division.kept_vessels,
+        divided_vessels=outcome.division.divided_vessels,
+        remnant_by_territory_ml=anatomy.sound_ml(outcome.fed),
+        cut_area_cm2=round(outcome.cut_area_mm2 / 100, 1),
         standardised_remnant_percent=percent_of(whole_ml, body.standard_liver_ml),
         remnant_to_body_weight_percent=percent_of(whole_ml, body.weight_kg and 1000 * body.weight_kg, 2),
         lesions=lesions,
@@ -200,12 +200,12 @@ def _findings(result: Resection, outcome: Outcome) -> Iterator[Finding]:
     if plan.segments and by_planes and by_territory and abs(by_planes - by_territory) > _APART_POINTS:
         seen = f"The remnant is {by_planes:.0f}% by the planes and {by_territory:.0f}% by the territories."
         yield Finding.of("remnants_differ", seen)
-    surface = anatomy.parenchyma.points_mm[
-        anatomy.parenchyma.is_on_surface | outcome.removal.removed & ~outcome.removal.carved
-    ]
-    if buried := [
-        str(n) for n in plan.wedge if not anatomy.lesions[n - 1].is_within(surface, plan.margin_mm + 2).any()
-    ]:
-        yield Finding.of(
-            "wedge_buried", f"The wedge round lesion {', '.join(buried)} does not reach the surface."
-        )
+    if buried := ", ".join(str(number) for number in plan.wedge if _is_buried(outcome, number)):
+        yield Finding.of("wedge_buried", f"The wedge round lesion {buried} does not reach the surface.")
+
+
+def _is_buried(outcome: Outcome, number: int) -> bool:
+    parenchyma, removal = outcome.anatomy.parenchyma, outcome.removal
+    is_open = parenchyma.is_on_surface | (removal.removed & ~removal.carved)
+    reach_mm = outcome.plan.margin_mm + parenchyma.lattice.grid.spacing_mm[0]
+    return not outcome.anatomy.lesions[number - 1].is_within(parenchyma.points_mm[is_open], reach_mm).any()

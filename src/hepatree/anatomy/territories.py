@@ -155,7 +155,7 @@ class Anatomy:
     @overload
     def sound_ml(self, points: np.ndarray | None) -> float | None: ...
     def sound_ml(self, points: np.ndarray | None) -> float | None:
-        """Of these points of the parenchyma, without tumour."""
+        """Of these points of the parenchyma, or these shares of them, without tumour."""
         return None if points is None else round(max(float(self.parenchyma.sound_ml @ points), 0), 1)
 
     def percent(self, ml: float | None) -> float | None:

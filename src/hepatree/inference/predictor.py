@@ -53,9 +53,13 @@ class Predictor:
         self._gpu = device if device.type == "cuda" else None
 
     def prepare(
-        self, ct: Volume | None = None, liver: Volume | None = None, vessels: Volume | None = None
+        self,
+        ct: Volume | None = None,
+        liver: Volume | None = None,
+        vessels: Volume | None = None,
+        liver_hu: float | None = None,
     ) -> list[Volume]:
-        return prepare(self.spec, ct, liver, vessels, self._gpu)
+        return prepare(self.spec, ct, liver, vessels, self._gpu, liver_hu)
 
     def resample(self, values: Volume, grid: Grid) -> Volume:
         """Take a map to the scan's grid, on the network's device."""

@@ -26,15 +26,23 @@ def prepare(
     liver: Volume | None = None,
     vessels: Volume | None = None,
     gpu: torch.device | None = None,
+    liver_hu: float | None = None,
 ) -> list[Volume]:
-    """A channel for each of the model's inputs, all on one upright grid. The masks may be cropped."""
+    """A channel for each of the model's inputs, all on one upright grid.
+
+    The masks may be cropped. `liver_hu` is their liver's median, if that is already known.
+    """
     settings, liver = spec.preprocessing, None if spec.sees_whole_scan or not liver else liver.trim()
     grid = _field_of_view(settings, ct if "ct" in spec.inputs else None, liver)
     channels = []
     for name in spec.inputs:
         if name == "ct":
             assert ct
-            channels.append(_normalised(ct, settings, grid, liver, gpu))
+            if settings.zero_hu == "liver" and liver_hu is None:
+                assert liver
+                liver_hu = liver_median_hu(ct, liver)
+            zero_hu = liver_hu if settings.zero_hu == "liver" else settings.zero_hu
+            channels.append(_normalised(ct, settings, zero_hu or 0, grid, liver, gpu))
             continue
         assert liver
         mask = share_in(liver, grid).data
@@ -60,12 +68,13 @@ def _field_of_view(settings: Preprocessing, ct: Volume | None, liver: Volume | N
 
 
 def _normalised(
-    ct: Volume, settings: Preprocessing, grid: Grid, liver: Volume | None, gpu: torch.device | None
+    ct: Volume,
+    settings: Preprocessing,
+    zero_hu: float,
+    grid: Grid,
+    liver: Volume | None,
+    gpu: torch.device | None,
 ) -> Volume:
-    zero_hu = settings.zero_hu
-    if zero_hu == "liver":
-        assert liver
-        zero_hu = liver_median_hu(ct, liver)
     image = resample(ct, grid, clip=(zero_hu + settings.range_hu[0], zero_hu + settings.range_hu[1]), gpu=gpu)
     np.subtract(image.data, zero_hu, out=image.data)
     np.divide(image.data, settings.scale_hu, out=image.data)

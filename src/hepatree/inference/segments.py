@@ -1,18 +1,36 @@
 """The Couinaud segments and the vena cava, which the same landmarks place."""
 
+from typing import TYPE_CHECKING, NamedTuple
+
 import numpy as np
 
 from hepatree.geometry import Grid, Volume, resample, resample_labels, sample
 from hepatree.structures import CAVA, HEPATIC, UNDETERMINED
 
+if TYPE_CHECKING:
+    from hepatree.inference.predictor import Predictor
+
 _SPACING_MM = 1.5  # The segments' borders are planes, and need no finer grid.
 _SCAN_SHARE = 0.35  # What the liver model's view of the scan counts for, beside the view of the masks.
 
 
-def couinaud_segments(from_masks: list[Volume], from_scan: list[Volume], liver: Volume) -> Volume:
-    """The likeliest segment, 1 to 8, of each voxel of the liver. One list of probabilities may be empty."""
-    probabilities = from_masks or from_scan
-    if from_masks and from_scan:
+class Landmarks(NamedTuple):
+    segments: Volume
+    cava: Volume
+    """The probability that a vessel is the vena cava, on a coarse grid."""
+
+
+def find_landmarks(
+    predictor: Predictor, liver: Volume, vessels: Volume, from_scan: list[Volume]
+) -> Landmarks:
+    """`from_scan` holds the liver model's probabilities of the segments, if it has seen the scan."""
+    found = predictor(predictor.prepare(None, liver, vessels))
+    return Landmarks(_likeliest(found.divisions, from_scan, liver), found.mask)
+
+
+def _likeliest(from_masks: list[Volume], from_scan: list[Volume], liver: Volume) -> Volume:
+    probabilities = from_masks
+    if from_scan:
         probabilities = [
             own.with_data((1 - _SCAN_SHARE) * own.data + _SCAN_SHARE * resample(other, own.grid).data)
             for own, other in zip(from_masks, from_scan, strict=True)

@@ -22,9 +22,9 @@ class Tumours(NamedTuple):
     """On the network's grid."""
 
 
-def find_tumours(predictor: Predictor, ct: Volume, liver: Volume) -> Tumours:
+def find_tumours(predictor: Predictor, ct: Volume, liver: Volume, liver_hu: float | None = None) -> Tumours:
     """On the grid of `liver`, which may be cropped."""
-    rules, channels = predictor.spec.clean_up, predictor.prepare(ct, liver)
+    rules, channels = predictor.spec.clean_up, predictor.prepare(ct, liver, liver_hu=liver_hu)
     probability = smooth(predictor(channels).mask, rules.smoothing_mm)
     likely = probability.data > rules.threshold
     if "liver" in predictor.spec.inputs:  # Outside the liver, the network has learned nothing.

@@ -29,10 +29,10 @@ class Vessels(NamedTuple):
     """From `depth_in_region`."""
 
 
-def find_vessels(predictor: Predictor, ct: Volume, liver: Volume) -> Vessels:
+def find_vessels(predictor: Predictor, ct: Volume, liver: Volume, liver_hu: float | None = None) -> Vessels:
     """On the grid of `liver`, which may be cropped."""
     spec = predictor.spec
-    channels, depth = predictor.prepare(ct, liver), depth_in_region(liver)
+    channels, depth = predictor.prepare(ct, liver, liver_hu=liver_hu), depth_in_region(liver)
     wanted = None
     if spec.architecture.windows and spec.clean_up.region != "box":
         wanted = channels[0].with_data(resample(depth, channels[0].grid).data > -MARGIN_MM)

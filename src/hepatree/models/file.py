@@ -45,7 +45,7 @@ class ModelFile:
         with reading(f"the weights in {self.path}"):
             weights = load_file(self.path)
             method.load_state_dict(weights)
-        if not all(tensor.isfinite().all() for tensor in weights.values()):
+        if not all(tensor.float().sum().isfinite() for tensor in weights.values()):
             raise InputError(f"{self.path} is damaged: some of its weights are not finite.")
         return method
 

@@ -16,6 +16,7 @@ from hepatree.errors import InputError
 from hepatree.geometry import Volume, resample
 from hepatree.inference.models import Models
 from hepatree.inference.prepare import liver_median_hu
+from hepatree.inference.segments import find_landmarks
 from hepatree.inference.vessels import depth_in_region
 from hepatree.io.scan import is_dicom
 from hepatree.io.volumes import Source
@@ -120,7 +121,9 @@ def analyze_case(
     finds_segments, lacks_cava = is_known and not origin, not (case["veins"].data == CAVA).any()
     if finds_segments or (is_known and lacks_cava and (case["veins"].data == HEPATIC).any()):
         from_scan = models["liver"].on_scan(case.ct).divisions if finds_segments and case.scan else []
-        case = with_landmarks(case, models, from_scan, finds_segments)
+        case = with_landmarks(
+            case, find_landmarks(models["segments"], liver, vessels or case["veins"], from_scan)
+        )
 
     traced = stored_tree(tree, folder, case["veins"]) or trace_veins(case["veins"], contrast, depth)
     anatomy = Anatomy(case.with_findings(*quality.of_coverage(case), *quality.of_tree(traced)), traced)

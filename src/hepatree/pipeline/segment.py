@@ -20,6 +20,7 @@ from hepatree.geometry import Volume
 from hepatree.inference.liver import liver_mask, mirror_seen
 from hepatree.inference.models import Models
 from hepatree.inference.prepare import liver_median_hu
+from hepatree.inference.segments import Landmarks, find_landmarks
 from hepatree.inference.tumours import find_tumours
 from hepatree.inference.vessels import find_vessels
 from hepatree.io.volumes import Source
@@ -80,26 +81,39 @@ def segment_with(
     with _timed(seconds, "liver"):
         found = models["liver"].on_scan(case.ct)
         case = _with_liver(case, found.mask, models)
-        contrast = Contrast(case.ct, liver_median_hu(case.ct, case["liver"]))
-        enhancement = measure_enhancement(case.ct, case["liver"])
-        quality.check_contrast_ct(contrast.liver_hu, enhancement)
-    with _timed(seconds, "tumours"):
-        tumours = find_tumours(models["tumours"], case.ct, case["liver"])
-        case, lesions = case.with_map("tumours", tumours.mask, "model"), measure_lesions(*tumours)
-    with _timed(seconds, "vessels"):
-        vessels, uncertainty, depth = find_vessels(models["vessels"], case.ct, case["liver"])
-        # A model that is scored in a region of its own keeps the mask that its paper defines.
-        if is_ours := models["vessels"].spec.clean_up.region == "near_liver":
-            vessels = without_tumour_vessels(vessels, tumours.mask)
-        inner = vessels.with_data(vessels.data & case["liver"].data)
-        vein_hu = contrast.of_veins(inner)
-        case = case.with_findings(*quality.of_scan(case, inner.ml, vein_hu, enhancement))
-    with _timed(seconds, "veins"):
-        case = with_veins(case, vessels, models, contrast, depth, is_ours)
-        case = case.with_findings(*quality.of_veins(case["veins"], contrast, depth))
-    with _timed(seconds, "segments"):
-        case = with_landmarks(case, models, found.divisions)
-        case = case.with_findings(quality.of_outline(case, found.mask))
+        ct, organ = case.ct, case["liver"]
+        contrast = Contrast(ct, liver_median_hu(ct, organ))
+
+    def lesions_and_phase() -> tuple[Volume, list[LesionSize], Enhancement]:
+        with _timed(seconds, "tumours"):
+            tumours = find_tumours(models["tumours"], ct, organ, contrast.liver_hu)
+            return tumours.mask, measure_lesions(*tumours), measure_enhancement(ct, organ)
+
+    def landmarks(vessels: Volume) -> Landmarks:
+        with _timed(seconds, "segments"):
+            return find_landmarks(models["segments"], organ, vessels, found.divisions)
+
+    # Much of each stage keeps only one core busy, so those that do not need each other run side by side.
+    with ThreadPoolExecutor(1) as pool:
+        with _timed(seconds, "vessels"):
+            beside = pool.submit(lesions_and_phase)
+            vessels, uncertainty, depth = find_vessels(models["vessels"], ct, organ, contrast.liver_hu)
+            tumours, lesions, enhancement = beside.result()
+            quality.check_contrast_ct(contrast.liver_hu, enhancement)
+            # A model that is scored in a region of its own keeps the mask that its paper defines.
+            if is_ours := models["vessels"].spec.clean_up.region == "near_liver":
+                vessels = without_tumour_vessels(vessels, tumours)
+            placed = pool.submit(landmarks, vessels)
+            inner = vessels.with_data(vessels.data & organ.data)
+            vein_hu = contrast.of_veins(inner)
+            case = case.with_findings(*quality.of_scan(case, inner.ml, vein_hu, enhancement))
+        with _timed(seconds, "veins"):
+            case = with_veins(
+                case.with_map("tumours", tumours, "model"), vessels, models, contrast, depth, is_ours
+            )
+            broken = pool.submit(list, quality.of_veins(case["veins"], contrast, depth))
+            case = with_landmarks(case, placed.result())
+            case = case.with_findings(quality.of_outline(case, found.mask), *broken.result())
     summary = _summary(case, models, lesions, contrast.liver_hu, vein_hu, enhancement, seconds)
     return Segmentation(case, summary, uncertainty and uncertainty.uncrop(case.grid))
 

@@ -6,7 +6,7 @@ from hepatree.anatomy.veins import split_veins
 from hepatree.case import Case
 from hepatree.geometry import Volume
 from hepatree.inference.models import Models
-from hepatree.inference.segments import couinaud_segments, with_cava
+from hepatree.inference.segments import Landmarks, with_cava
 from hepatree.structures import CAVA
 
 
@@ -24,18 +24,12 @@ def with_veins(
     )
 
 
-def with_landmarks(case: Case, models: Models, from_scan: list[Volume], finds_segments: bool = True) -> Case:
-    """With the vena cava and the segments. Veins that came labelled stay so, beside a copy with the cava.
+def with_landmarks(case: Case, found: Landmarks) -> Case:
+    """With the vena cava and the segments, where it lacks them.
 
-    `from_scan` holds the liver model's probabilities of the segments, if it has seen the scan.
+    Veins that came labelled stay as they are, beside a copy that has the vena cava.
     """
-    predictor = models["segments"]
-    found = predictor(predictor.prepare(None, case["liver"], case["veins"]))
     if not (case["veins"].data == CAVA).any():
         name = "veins" if case.origin("veins") == "model" else "veins with cava"
-        case = case.with_map(name, with_cava(case["veins"], found.mask), "model")
-    if finds_segments:
-        case = case.with_map(
-            "segments", couinaud_segments(found.divisions, from_scan, case["liver"]), "model"
-        )
-    return case
+        case = case.with_map(name, with_cava(case["veins"], found.cava), "model")
+    return case if case.get("segments") else case.with_map("segments", found.segments, "model")
