@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +21,19 @@ from hepatree.geometry import Grid, resample, resample_labels
 from hepatree.io.cases import LabelledScan, read_case
 from hepatree.io.nifti import write_nifti
 from hepatree.phantom.fields import axes_mm, coverage, ellipsoid, paint, random_field
+from hepatree.pipeline.segmentation import Segmentation
 
 
 def development_cases(data: Path) -> Iterator[tuple[str, LabelledScan]]:
     """Each case's `labelled` is the region that is scored."""
     for entry in list_cases(Folders(kind="folders", path="ircad/*", within=("liver_no_cava",)), data):
         yield entry.name, entry.read()
+
+
+@cache
+def automatic(folder: Path) -> Segmentation:
+    """Several parts score the same result."""
+    return hepatree.segment(folder / "ct.nii.gz")
 
 
 def host(data: Path, seed: int) -> LabelledScan | None:
@@ -47,14 +55,14 @@ def vessels(data: Path) -> None:
     )
     rows, given_rows = [], []
     for name, case in development_cases(data):
-        given, automatic = hepatree.segment(case.ct, liver=case.liver), hepatree.segment(case.ct)
+        given, found = hepatree.segment(case.ct, liver=case.liver), automatic(case.folder)
         other = hepatree.segment(
             case.ct, precision={"float32": "bfloat16"}.get(given.summary.precision, "float32")
         )
         agreement = min(
-            dice(automatic.vessels.data, other.vessels.data), dice(automatic.liver.data, other.liver.data)
+            dice(found.vessels.data, other.vessels.data), dice(found.liver.data, other.liver.data)
         )
-        first, second = (score(result.vessels, case.vessels, case.labelled) for result in (given, automatic))
+        first, second = (score(result.vessels, case.vessels, case.labelled) for result in (given, found))
         given_rows.append(Row(name, None, first))
         rows.append(100 * np.array([first.dice, first.cldice, second.dice, second.cldice, agreement]))
         row(name, *rows[-1])
@@ -64,26 +72,39 @@ def vessels(data: Path) -> None:
     print(
         "\nMeans, liver given: " + ", ".join(f"{name} {value:.3f}" for name, value in others.items()) + "\n"
     )
-    target("Dice >= 70.5", mean[0] >= 70.5)
-    target("clDice >= 77", mean[1] >= 77)
+    target("automatic Dice >= 71", mean[2] >= 71)
+    target("automatic clDice >= 77", mean[3] >= 77)
     target("automatic within 1.5 points", (mean[:2] - mean[2:4]).max() <= 1.5)
     target("precisions agree at Dice >= 98", np.min(rows, axis=0)[4] >= 98)
 
 
 def liver(data: Path) -> None:
-    heading("Liver and Couinaud segments", "Case", "Liver Dice", "Couinaud Dice")
-    rows = []
-    for folder in sorted(data.glob("coarse/ircad-*")):
-        case = read_case(folder)
-        result = hepatree.segment(case.ct)
-        segments = np.mean([dice(result.segments.data == i, case.segments.data == i) for i in range(1, 9)])
-        rows.append(100 * np.array([dice(result.liver.data, case.liver.data), segments]))
-        row(folder.name.removeprefix("ircad-"), *rows[-1])
-    totals(rows)
+    rows = {}
+    for group in ("ircad", "btcv"):
+        heading(f"The liver, {group}", "Case", "Liver Dice", "Volume error", "Couinaud Dice", "In doubt")
+        rows[group] = []
+        for folder in sorted(data.glob(f"coarse/{group}-*")):
+            case, result = read_case(folder), automatic(folder)
+            scores = [dice(result.liver.data, case.liver.data), result.liver.ml / case.liver.ml - 1]
+            if case.segments:
+                scores.append(
+                    np.mean([dice(result.segments.data == i, case.segments.data == i) for i in range(1, 9)])
+                )
+            rows[group].append(100 * np.array(scores))
+            doubt = [
+                each.message.partition(" (")[0]
+                for each in result.summary.findings
+                if each.code == "liver_uncertain"
+            ]
+            row(folder.name.partition("-")[2], *rows[group][-1], *[""] * (3 - len(scores)), "".join(doubt))
+        totals(rows[group])
+    (own, _, segments), (other, bias) = (np.mean(rows[group], axis=0) for group in rows)
     print()
-    target("liver mean >= 95.5", np.mean(rows, axis=0)[0] >= 95.5)
-    target("no liver under 92", np.min(rows, axis=0)[0] >= 92)
-    target("Couinaud mean >= 73", np.mean(rows, axis=0)[1] >= 73)
+    target("IRCAD: liver >= 96", own >= 96)
+    target("IRCAD: Couinaud >= 79", segments >= 79)
+    target("BTCV: liver >= 95.5", other >= 95.5)
+    target("BTCV: no liver under 93", np.min(rows["btcv"], axis=0)[0] >= 93)
+    target("BTCV: volume within 2%", abs(bias) <= 2)
 
 
 def _fatty(case: LabelledScan) -> LabelledScan:

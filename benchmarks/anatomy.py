@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import trees
-from accuracy import development_cases, host
+from accuracy import automatic, development_cases, host
 from speed import IRCAD_01, measure
 from tables import heading, row, target
 
@@ -15,27 +15,36 @@ from hepatree.io.cases import find_volume
 from hepatree.io.masks import read_mask
 from hepatree.io.nifti import write_nifti
 from hepatree.phantom.generate import Look, make_phantom
-from hepatree.structures import HEPATIC, PORTAL
+from hepatree.structures import HEPATIC, PORTAL, TREES
 
 _SEEDS = (*range(20, 26), *range(60, 72))
 
 
 def _right(veins: Volume, on: np.ndarray, label: int) -> float:
-    return 100 * float(np.mean(veins.data[on & (veins.data != 0)] == label))
+    return 100 * float(np.mean(np.isin(veins.data[on & (veins.data != 0)], TREES[label])))
 
 
 def veins(data: Path) -> None:
     heading(
         "Veins on the development cases, automatic liver",
-        *("Case", "Length attached", "Portal share", "Undetermined", "Portal right", "Hepatic right"),
+        *(
+            "Case",
+            "Length attached",
+            "Without joins",
+            "Portal share",
+            "Undetermined",
+            "Portal right",
+            "Hepatic right",
+        ),
     )
     rows, right = [], []
     for name, case in development_cases(data):
-        result = hepatree.segment(case.ct)
-        branches, ml = result.analyze().graph.branches, result.summary.veins_ml
-        attached = np.average([b.attached for b in branches], weights=[b.length_mm for b in branches])
+        result = automatic(case.folder)
+        tree, ml = result.analyze().anatomy.tree, result.summary.veins_ml
+        unjoined = tree.attached & ~tree.beyond(tree.joined[tree.branch_of])[tree.starts]
+        attached = [np.average(each, weights=tree.lengths_mm) for each in (tree.attached, unjoined)]
         rows.append(
-            100 * np.array([attached, *(ml[vein] / sum(ml.values()) for vein in ("portal", "undetermined"))])
+            100 * np.array([*attached, *(ml[vein] / sum(ml.values()) for vein in ("portal", "undetermined"))])
         )
         cells = []
         for reference, label in (("portal", PORTAL), ("hepatic_and_cava", HEPATIC)):
@@ -51,13 +60,13 @@ def veins(data: Path) -> None:
         phantom = make_phantom(seed, host(data, seed), crop=True)
         found = hepatree.segment(phantom.case.ct, liver=phantom.case.liver).veins
         truth = phantom.vein_labels.data * phantom.case.liver.data
-        simulated.append([_right(found, truth == label, label) for label in (PORTAL, HEPATIC)])
+        simulated.append([_right(found, np.isin(truth, TREES[label]), label) for label in (PORTAL, HEPATIC)])
         row(seed, f"{phantom.look.slice_mm:g}", *simulated[-1])
     row("**Mean**", "", *np.mean(simulated, axis=0))
     print()
     target("each real reference >= 90% right", min(right) >= 90)
     target("phantoms >= 95% right, each vein's mean", np.mean(simulated, axis=0).min() >= 95)
-    target("median attached >= 90%", np.median(rows, axis=0)[0] >= 90)
+    target("median attached >= 97%", np.median(rows, axis=0)[0] >= 97)
 
 
 def graph(data: Path) -> None:

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from accuracy import development_cases, host
+from accuracy import automatic, development_cases, host
 from scipy.spatial import KDTree
 from tables import heading, row, target
 
@@ -69,7 +69,7 @@ def names(data: Path) -> None:
     )
     counts = Counter()
     for name, case in development_cases(data):
-        analysis = hepatree.segment(case.ct).analyze()
+        analysis = automatic(case.folder).analyze()
         counts.update((verdicts := by_segments(analysis, case.segments)).values())
         measures = analysis.measures
         inferior = sum(each.name == "IRHV" for each in measures.vessels)

@@ -11,12 +11,15 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the writers of DICOM files.
 
 import accuracy
+import alarms
 import anatomy
 import corruption
 import gpu
 import interruption
 import limits
+import naming
 import papers
+import plans
 import speed
 import torch
 import tumours
@@ -35,6 +38,10 @@ PARTS = {
     "range": limits.working_range,
     "veins": anatomy.veins,
     "graph": anatomy.graph,
+    "names": naming.names,
+    "plans": plans.right_hepatectomy,
+    "steadiness": plans.steadiness,
+    "alarms": alarms.false_alarms,
     "analysis": anatomy.analysis_speed,
     "papers": papers.bundled,
     "steps": papers.steps,

@@ -23,6 +23,7 @@ from hepatree.structures import LABEL_MAPS, PORTAL
 NOT_CHECKED = "Arteries and bile ducts are not segmented, so the plan does not check them."
 INTACT, REMOVED, NO_INFLOW, NO_DRAINAGE = (np.uint8(each.label) for each in LABEL_MAPS["resection"])
 
+_CAUDATE = 1  # It drains straight into the vena cava, by veins too short to be found.
 _APART_POINTS = 5.0  # Between the two remnants, as percentages of the liver.
 _USURPED_SHARE = (
     0.25  # Of a missing vessel's segments. A territory with more of them is not the vessel's own.
@@ -107,7 +108,7 @@ class Outcome:
             return None
         congested = self.remnant.copy()
         congested[self.remnant] = self.division.cut_off[veins]
-        return congested
+        return congested & (self.anatomy.parenchyma.segments != _CAUDATE)
 
     @cached_property
     def is_known(self) -> bool:

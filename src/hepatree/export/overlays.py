@@ -42,9 +42,9 @@ class View(NamedTuple):
     def regions(self, labels: Volume, colours: np.ndarray) -> Layer:
         shown = facing(resample_labels(labels, self.plane).data * labels.grid.contains(self.plane), self.axis)
         fill = 0.3 if colours is PALETTES["resection"] else 0.1
-        return Layer(
-            colours, shown, np.where(ndimage.morphological_gradient(shown, 3), 0.75, fill) * (shown > 0)
-        )
+        width, line = (7, 1) if colours is PALETTES["tumours"] else (3, 0.75)
+        is_edge = ndimage.morphological_gradient(shown, width) > 0
+        return Layer(colours, shown, np.where(is_edge, line, fill) * (shown > 0))
 
     def veins(self, veins: Volume) -> Layer:
         """Their outlines are smooth, and not the voxels' own."""

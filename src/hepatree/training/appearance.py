@@ -84,6 +84,7 @@ def _streaks(
 
 def loosen_mask(liver: Tensor, spacing_mm: np.ndarray, rng: np.random.Generator) -> Tensor:
     """The mask as a liver model might draw it: smooth, a few mm off, and across the clefts."""
-    levels = smooth_field(rng.normal(rng.uniform(0.3, 0.6), 0.15, (5, 5, 5)), liver.shape, liver.device)
+    levels = smooth_field(rng.normal(rng.uniform(0.35, 0.6), 0.12, (5, 5, 5)), liver.shape, liver.device)
     near, far = (blur(liver, mm / spacing_mm) for mm in (_CLEFT_MM / 3, _CLEFT_MM))
-    return (torch.maximum(near, far) - levels.clamp_(0.1, 0.8)).mul_(8).add_(0.5).clamp_(0, 1)
+    closed = torch.maximum(near, torch.lerp(near, far, rng.random()))
+    return (closed - levels.clamp_(0.15, 0.8)).mul_(8).add_(0.5).clamp_(0, 1)

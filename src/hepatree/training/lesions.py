@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from hepatree.training.fields import blur, smooth_field
@@ -63,8 +64,10 @@ _LEAST_MASS_MM = 10.0
 """A lesion of smaller radius displaces nothing visibly, and has no room for necrosis or deposits."""
 _MOST_PUSH = 0.45
 """The share of its radius by which a mass may displace the tissue at its surface."""
-_PUSHING, _EXOPHYTIC, _MULTIPLE = 0.5, 0.15, 0.4
+_PUSHING, _EXOPHYTIC, _MULTIPLE = 0.5, 0.25, 0.5
 """The shares of masses that displace tissue and that grow through the capsule, and of patients with many."""
+_SUBCAPSULAR = 0.35
+"""The share of lesions that are put at the surface, where they are easily taken for what lies outside."""
 _MOST_EXOPHYTIC_MM = 45.0
 """One of greater radius would replace the body wall, so it bulges by pushing alone."""
 _REACH = 1.6
@@ -85,6 +88,13 @@ class Patch:
     def places(self) -> np.ndarray:
         """Some voxels that are wholly liver."""
         return np.argwhere(self.glimpse[1] > 0.9) * GLIMPSE
+
+    @cached_property
+    def subcapsular(self) -> np.ndarray:
+        """Those of `places` that lie at the liver's surface, or all if it has none here."""
+        inside = self.glimpse[1] > 0.9
+        found = np.argwhere(inside & ~ndimage.binary_erosion(inside, border_value=1)) * GLIMPSE
+        return found if len(found) else self.places
 
     def ball(
         self, centre: np.ndarray, radius_mm: float, roughness: float, rng: np.random.Generator
@@ -112,7 +122,7 @@ def add_lesions(
 ) -> None:
     """One patient's lesions, all of one kind. In the share `large` of patients, the first is large."""
     kind = list(KINDS.values())[rng.choice(len(KINDS), p=[each.share for each in KINDS.values()])]
-    places, noise = patch.places, _noise(patch, liver_hu, rng)
+    noise = _noise(patch, liver_hu, rng)
     voxel_mm = patch.spacing_mm.min()
     fluid_hu = water_hu + rng.uniform(*_FLUID_HU) - liver_hu
     contrast_hu = rng.uniform(*kind.contrast_hu) if kind.contrast_hu else fluid_hu
@@ -120,13 +130,16 @@ def add_lesions(
         least, most = LARGE_RADIUS_MM if index == 0 and rng.random() < large else SMALL_RADIUS_MM
         # A first lesion is rarely the smallest, and its satellites rarely the largest.
         radius_mm = least * (most / least) ** (rng.random() ** (0.5 if index == 0 and least < 10 else 1.2))
-        centre, is_mass = rng.choice(places), radius_mm > _LEAST_MASS_MM
+        centre, is_mass = (
+            rng.choice(patch.subcapsular if rng.random() < _SUBCAPSULAR else patch.places),
+            radius_mm > _LEAST_MASS_MM,
+        )
         box, depth = patch.ball(centre, radius_mm, rng.uniform(*kind.roughness), rng)
         if is_mass and rng.random() < _PUSHING:
             _push(patch, box, centre, (1 + depth / ((_REACH - 1) * radius_mm)).clamp_(0, 1), rng)
         hu, liver, tumours = patch.channels[:, *box]
         label = (depth / voxel_mm + 0.5).clamp_(0, 1)
-        if is_mass and radius_mm < _MOST_EXOPHYTIC_MM and rng.random() < _EXOPHYTIC:
+        if _LEAST_RIMMED_MM < radius_mm < _MOST_EXOPHYTIC_MM and rng.random() < _EXOPHYTIC:
             liver.clamp_(min=label)
 
         own_hu = np.copysign(max(abs(contrast_hu), _VISIBLE_HU_MM / radius_mm), contrast_hu)
