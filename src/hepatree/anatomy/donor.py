@@ -56,7 +56,7 @@ def work_up(anatomy: Anatomy, recipient_weight_kg: float) -> list[Graft]:
             Graft(
                 graft=name,
                 ml=ml,
-                congested_ml=anatomy.sound_ml(congested),
+                congested_ml=None if free_ml is None else round(ml - free_ml, 1),
                 uncongested_ml=free_ml,
                 graft_to_recipient_percent=percent_of(ml, grams, 2),
                 uncongested_to_recipient_percent=percent_of(free_ml, grams, 2),

@@ -14,9 +14,12 @@ _NEAREST_CELLS = 3  # The cut is searched closely round so many cells of the lat
 _AROUND_MM = np.array(list(product(np.linspace(-2.8, 2.8, 9), repeat=3)))
 
 
+type Kind = Literal["removed", "cut through", "left"]
+
+
 class Fate(BaseModel):
     id: int
-    fate: Literal["removed", "cut through", "left"]
+    fate: Kind
     left_ml: float
     margin_mm: float | None
     """From its surface to the cut. None if there is no cut."""
@@ -37,6 +40,6 @@ def fates(removal: Removal) -> list[Fate]:
             )
             distances_mm = lesion.distances_mm(np.vstack([nearest, around[is_across]]))
             margin_mm = round(float(distances_mm.min()), 1) if len(distances_mm) else None
-        fate = "removed" if left == 0 else "left" if left == 1 else "cut through"
+        fate: Kind = "removed" if left == 0 else "left" if left == 1 else "cut through"
         found.append(Fate(id=number, fate=fate, left_ml=round(left * lesion.mask.ml, 2), margin_mm=margin_mm))
     return found

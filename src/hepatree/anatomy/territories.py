@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import overload
 
 import numpy as np
 from scipy import ndimage
@@ -150,13 +149,9 @@ class Anatomy:
     def lesions(self) -> list[LesionShape]:
         return list(map(LesionShape, lesion_masks(self.case["tumours"]))) if self.case.get("tumours") else []
 
-    @overload
-    def sound_ml(self, points: np.ndarray) -> float: ...
-    @overload
-    def sound_ml(self, points: np.ndarray | None) -> float | None: ...
-    def sound_ml(self, points: np.ndarray | None) -> float | None:
+    def sound_ml(self, points: np.ndarray) -> float:
         """Of these points of the parenchyma, or these shares of them, without tumour."""
-        return None if points is None else round(max(float(self.parenchyma.sound_ml @ points), 0), 1)
+        return round(max(float(self.parenchyma.sound_ml @ points), 0), 1)
 
     def percent(self, ml: float | None) -> float | None:
         """Of the sound liver. None if the scan cuts the liver."""

@@ -75,7 +75,7 @@ class LesionShape:
             ml=round(self.mask.ml, 2),
             centre_mm=self.centre_mm.round(1).tolist(),
             axial_diameter_mm=round(_axial_diameter_mm(self.mask), 1),
-            confidence=probability and round(float(sample(probability, some).mean()), 2),
+            confidence=round(float(sample(probability, some).mean()), 2) if probability else None,
         )
 
 

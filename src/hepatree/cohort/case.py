@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from hepatree.anatomy.plan import Body, Plan
 from hepatree.cohort.cases import RECORD, Entry
@@ -50,8 +50,11 @@ class Outcome(NamedTuple):
 
     @property
     def findings(self) -> list[Finding]:
-        records = filter(None, (self.summary, self.measures))
-        return list({each.code: each for record in records for each in record.findings}.values())
+        found = [
+            *(self.summary.findings if self.summary else ()),
+            *(self.measures.findings if self.measures else ()),
+        ]
+        return list({each.code: each for each in found}.values())
 
 
 def run_case(case: Entry, output: Path, settings: Settings) -> Outcome:
@@ -71,7 +74,7 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
     exports = parse_exports(settings.export, is_dicom(case.scan))
     liver_file, tumour_file = (mask and path_of(mask) for mask in (case.liver, case.tumour))
     plan = make_plan(settings.plan, segments=case.resect or ())
-    body = {
+    body: dict[str, Any] = {
         f"{name}_{next(iter(UNITS[kind]))}": parse_quantity(cell or "", kind)
         for name, kind, cell in (
             ("height", "height", case.height),
@@ -125,8 +128,8 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
 
 def _mask_hash(source: Path | None) -> str | None:
     """With any :LABEL after its name."""
-    file = source and path_of(source)
-    return file and _content_hash(file) + str(source).removeprefix(str(file))
+    file = path_of(source) if source else None
+    return _content_hash(file) + str(source).removeprefix(str(file)) if file else None
 
 
 def _content_hash(path: Path) -> str:

@@ -44,7 +44,9 @@ class Evaluation:
         The mean Con is total over total, as the GATSegDiff paper reports it.
         """
         cases = [row.values() for row in self.rows if row.label == label]
-        columns = {name: [case[name] for case in cases if case[name] is not None] for name in self.metrics}
+        columns = {
+            name: [value for case in cases if (value := case[name]) is not None] for name in self.metrics
+        }
         mean: Values = {
             name: statistics.fmean(values) if values else None for name, values in columns.items()
         }

@@ -6,7 +6,7 @@ from hepatree.structures import LABEL_MAPS
 
 
 def label_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
-    texts = {}
+    texts: dict[str, bytes] = {}
     for name in (name for name, structures in LABEL_MAPS.items() if structures[1:]):
         slicer, snap = "0 Background 0 0 0 0\n", '0 0 0 0 0 0 0 "Clear Label"\n'
         for structure in LABEL_MAPS[name]:

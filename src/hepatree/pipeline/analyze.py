@@ -25,7 +25,7 @@ from hepatree.pipeline.analysis import Analysis
 from hepatree.pipeline.checks import checked, is_whole
 from hepatree.pipeline.series import open_scan
 from hepatree.pipeline.veins import with_landmarks, with_veins
-from hepatree.results.analysis import measure
+from hepatree.results.analysis import Measures, measure
 from hepatree.results.folder import read_case, stored_tree
 from hepatree.results.records import standing_findings, stored_measures, stored_summary, unchanged_maps
 from hepatree.results.summary import Summary
@@ -89,7 +89,8 @@ def analyze(
     given = {name: source for name, source in masks.items() if source is not None}
     case = read_case(folder, given, None if ct is None else open_scan(ct, series), tumours)
     unchecked = {each.name for each in case.maps}
-    for record in filter(None, (folder and stored_measures(folder), summary)):
+    records: tuple[Measures | Summary | None, ...] = (stored_measures(folder) if folder else None, summary)
+    for record in filter(None, records):
         # Beside a summary, an analysis may have been of other masks, so it does not speak for the scan.
         speaks = record is summary or not summary
         case = case.with_findings(*(f for f in standing_findings(case, record) if speaks or f.label_map))

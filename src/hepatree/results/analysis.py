@@ -118,7 +118,7 @@ def measure(
         hepatree_version=version("hepatree"),
         liver_ml=round(case["liver"].ml, 1),
         tumour_ml=round(tumours.ml, 1) if tumours else None,
-        tumour_source=tumours and ("model" if is_found else "given"),
+        tumour_source="model" if is_found else "given" if tumours else None,
         **(couinaud.volumes_ml(case["segments"]) if case.get("segments") else {}),
         portal=_tree_measures(anatomy, graph, STRUCTURES["portal"]),
         hepatic=_tree_measures(anatomy, graph, STRUCTURES["hepatic"]),

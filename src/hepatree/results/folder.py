@@ -110,8 +110,10 @@ def stored_tree(given: Path | None, folder: Path | None, veins: Volume) -> Tree 
 def writing(stage: Path, case: Case, volumes: Mapping[str, Volume]) -> Iterator[None]:
     """Write the volumes on the input's grid. Compression frees the interpreter, so other work can go on."""
 
+    header = case.scan.header if case.scan else None
+
     def write(name: str) -> None:
-        write_nifti(volumes[name].uncrop(case.grid), stage / f"{name}.nii.gz", case.scan and case.scan.header)
+        write_nifti(volumes[name].uncrop(case.grid), stage / f"{name}.nii.gz", header)
 
     with ThreadPoolExecutor() as pool:
         written = pool.map(write, volumes)

@@ -51,7 +51,7 @@ def change_appearance(
         count = max(round(shape[0] * spacing_mm[0] / rng.uniform(3, 8)), 2)
         if recipe.model.sees_whole_scan:  # What is dark round the dome is lung, and far darker than it shows.
             above = liver.sum((1, 2)).cumsum(0) > _BELOW_DOME * liver.sum()
-            hu -= rng.uniform(0, _LUNG_HU) * (hu < _DARK_HU - settings.zero_hu) * above[:, None, None]
+            hu -= rng.uniform(0, _LUNG_HU) * (hu < _DARK_HU - float(settings.zero_hu)) * above[:, None, None]
         planes = hu.reshape(1, 1, shape[0], -1)
         thick = functional.interpolate(planes, (min(count, shape[0]), planes.shape[-1]), mode="area")
         hu = functional.interpolate(thick, planes.shape[2:], mode="bilinear").reshape(shape)
