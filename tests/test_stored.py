@@ -20,6 +20,15 @@ pytestmark = pytest.mark.parametrize(
 )
 
 
+def holds(new, old):
+    """Whether all that was stored is there unchanged. Later releases add keys, at any depth."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
 def test_a_model_runs(stored):
     (mask,) = open_model(stored / "model.safetensors").load().eval().probabilities(torch.zeros(1, 1, 8, 8, 8))
     assert mask.shape == (1, 1, 8, 8, 8)
@@ -47,7 +56,7 @@ def test_a_papers_model_gives_what_it_gave(stored, name):
 
 def test_a_tree_opens_whole(stored):
     text = (stored / "tree.json").read_text()
-    assert Graph.model_validate_json(text).model_dump(mode="json") == json.loads(text)
+    assert holds(Graph.model_validate_json(text).model_dump(mode="json"), json.loads(text))
 
 
 def test_a_stored_tree_gives_its_branches_again(stored):
@@ -61,6 +70,4 @@ def test_an_analysis_opens_whole_and_its_findings_gain_a_severity(stored):
     record = json.loads((stored / "analysis.json").read_text())
     opened = stored_measures(stored).model_dump(mode="json")
     assert opened["findings"][0]["severity"] == "serious"
-    for old, new in zip(record.pop("findings"), opened["findings"], strict=True):
-        assert old.items() <= new.items()
-    assert record.items() <= opened.items()
+    assert holds(opened, record)
