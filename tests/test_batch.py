@@ -13,6 +13,7 @@ import hepatree
 from hepatree.cohort.cases import Entry, list_cases
 from hepatree.errors import InputError, OutputError
 from hepatree.evaluation.metrics import dice
+from hepatree.geometry import resample_labels
 from hepatree.io.nifti import write_nifti
 from hepatree.io.volumes import read_volume
 
@@ -52,6 +53,29 @@ def test_a_bad_case_stops_nothing_and_every_form_gives_the_same_masks(small_scan
     again = cli("batch", cohort, "-o", out, "--export", "labels")
     assert (again.returncode, again.stdout.count("3 unchanged")) == (0, 1)
     assert table(out)["dicom"] == rows["dicom"] | {"status": "unchanged"}
+
+
+def test_a_plan_with_each_cases_tumours_height_and_weight(phantom, small_scan, tmp_path):
+    write_nifti(small_scan, tmp_path / "ct.nii")
+    write_nifti(resample_labels(phantom.tumours, small_scan.grid), tmp_path / "own.nii")
+    listed = "Case;Scan;Tumor mask;Height (m);Weight, kg\na;ct.nii;own.nii;1,80;80\nb;ct.nii;NA;;\nc;ct.nii;;1,8;lots\n"
+    (cases := tmp_path / "cases.csv").write_text(listed)
+    plan, out = hepatree.Plan(segments="right hepatectomy"), tmp_path / "out"
+    assert statuses(cases, out, plan=plan) == {"a": "done", "b": "done", "c": "failed"}
+    first, second, third = table(out).values()
+    alone = hepatree.analyze(out / "a", ct=small_scan, tumour=tmp_path / "own.nii").resect("5-8")
+    assert (first["plan"], float(first["remnant_ml"])) == ("Right hepatectomy", alone.remnant_ml)
+    assert float(first["standardised_remnant_percent"]) == pytest.approx(alone.remnant_ml / 17.4, abs=0.1)
+    assert (first["tumour_source"], second["tumour_source"]) == ("given", "model")
+    assert (second["standardised_remnant_percent"], third["remnant_ml"]) == ("", "")
+    assert "The weight 'lots" in third["error"]
+    assert (out / "a" / "resection.nii.gz").exists()
+
+    cases.write_text(listed.replace("NA;;", "NA;1,7;60"))
+    assert statuses(cases, out, plan=plan) == {"a": "unchanged", "b": "done", "c": "failed"}
+    assert table(out)["a"] == first | {"status": "unchanged"}
+    with pytest.raises(InputError, match="by names"):
+        hepatree.batch(cases, out, plan=hepatree.Plan(divide=3))
 
 
 def test_only_what_changed_is_done_again_and_no_correction_is_lost(small_scan, tmp_path):

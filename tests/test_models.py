@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import pytest
 import torch
@@ -41,7 +42,9 @@ def test_bundled_weights_come_from_their_recipe_without_ircad(name):
         assert recipe.model_dump(exclude="card") in [
             read_recipe(path).model_dump(exclude="card") for path in (ROOT / "recipes").glob(f"{name}*.toml")
         ]
-        assert all("lits" in case or "generated abdomen" in case for case in run.cases)
+        assert all(
+            re.search("lits|crlm|generated abdomen", case) and "ircad" not in case for case in run.cases
+        )
     assert any(info.card == read_recipe(path).card for path in (ROOT / "recipes").glob(f"{name}*.toml"))
     assert info.card.licence == "CC-BY-SA-4.0"
 
@@ -72,5 +75,5 @@ def test_bad_model_files(tmp_path):
 def test_a_model_for_another_task_or_of_no_such_name():
     with pytest.raises(InputError, match="not for the vessels"):
         open_model("liver", "vessels")
-    with pytest.raises(InputError, match=r"one of: .*liver, veins, vessels, vesselness"):
+    with pytest.raises(InputError, match=r"one of: .*liver, segments, tumours, veins, vessels, vesselness"):
         open_model("vesels")

@@ -35,11 +35,13 @@ def clearing_operations(anatomy: Anatomy, margin_mm: float) -> list[Clearing] | 
             removal = Removal(anatomy, plan, np.zeros(len(near), bool))
             margins = [each.margin_mm if each.fate == "removed" else None for each in fates(removal)]
             if all(mm is not None and mm >= least_mm for mm in margins):
-                ml = anatomy.sound_ml(~removal.removed)
-                fields = {
-                    "remnant_ml": ml,
-                    "remnant_percent": anatomy.percent(ml),
-                    "least_margin_mm": min(filter(None, margins), default=0),
-                }
-                found.append(Clearing(operation=str(plan).lower(), segments=list(segments), **fields))
+                found.append(
+                    Clearing(
+                        operation=str(plan).lower(),
+                        segments=list(segments),
+                        remnant_ml=(ml := anatomy.sound_ml(~removal.removed)),
+                        remnant_percent=anatomy.percent(ml),
+                        least_margin_mm=min(mm or 0 for mm in margins),
+                    )
+                )
     return sorted(found, key=lambda each: -each.remnant_ml)
