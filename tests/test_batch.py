@@ -58,7 +58,8 @@ def test_a_bad_case_stops_nothing_and_every_form_gives_the_same_masks(small_scan
 def test_a_plan_with_each_cases_tumours_height_and_weight(phantom, small_scan, tmp_path):
     write_nifti(small_scan, tmp_path / "ct.nii")
     write_nifti(resample_labels(phantom.tumours, small_scan.grid), tmp_path / "own.nii")
-    listed = "Case;Scan;Tumor mask;Height (m);Weight, kg\na;ct.nii;own.nii;1,80;80\nb;ct.nii;NA;;\nc;ct.nii;;1,8;lots\n"
+    listed = "Case;Scan;Tumor mask;Height (m);Weight, kg\n"
+    listed += "a;ct.nii;own.nii;1,80;80\nb;ct.nii;NA;;\nc;ct.nii;;1,8;lots\n"
     (cases := tmp_path / "cases.csv").write_text(listed)
     plan, out = hepatree.Plan(segments="right hepatectomy"), tmp_path / "out"
     assert statuses(cases, out, plan=plan) == {"a": "done", "b": "done", "c": "failed"}
