@@ -30,7 +30,7 @@ def _segment(number: int, colour: tuple[int, int, int], code: str, meaning: str)
 
 
 def _part(key: str, label: int, name: str, colour: tuple[int, int, int]) -> Structure:
-    return Structure(key, "resection", label, name, colour, ("119216005", "Liver part"), has_mesh=False)
+    return Structure(key, "resection", label, name, colour, ("10200004", "Liver"), has_mesh=False)
 
 
 # fmt: off
@@ -97,7 +97,7 @@ def plain_name(name: str) -> str:
 
 _KEYS = {plain_name(name): VESSELS for name in _VESSEL_NAMES} | {
     plain_name(name): each.key
-    for each in STRUCTURES.values()
+    for each in reversed(STRUCTURES.values())  # The parts of a resection have the liver's own code.
     for name in (each.key, each.name, *each.code, *each.aliases)
 }
 

@@ -38,8 +38,8 @@ def trace_veins(veins: Volume, contrast: Contrast | None, depth: Volume | None =
     contrast = contrast or Contrast.of_mask(veins)
     branches: list[Any] = []
     for label in TREES:
-        if (mask := vein_mask(veins, label)).data.any():
-            lumen = Lumen.of(mask, depth)
+        if (veins.data == label).any():  # A vena cava alone is no hepatic tree.
+            lumen = Lumen.of(vein_mask(veins, label), depth)
             bridges = find_bridges(lumen, contrast)
             joins = find_continuations(lumen, bridges, label) if label != UNDETERMINED else bridges[:0]
             lines = _rough_lines(lumen, label, np.vstack([bridges, joins]))
@@ -58,9 +58,9 @@ def trace_veins(veins: Volume, contrast: Contrast | None, depth: Volume | None =
 
 def is_attached(veins: Volume, label: int, contrast: Contrast, depth: Volume, percent: float) -> bool:
     """Whether about this share of a vein's length would hang on its root. It is far quicker than tracing."""
-    if not (mask := vein_mask(veins, label)).data.any():
+    if not (veins.data == label).any():
         return False
-    lumen = Lumen.of(mask, depth)
+    lumen = Lumen.of(vein_mask(veins, label), depth)
     lengths = lumen.volumes_mm3 / lumen.room_mm**2  # Volume over section, up to a factor.
 
     def holds(pairs: np.ndarray) -> bool:

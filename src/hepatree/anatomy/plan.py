@@ -88,8 +88,9 @@ class Plan(_Value):
     wedge: Annotated[tuple[int, ...], BeforeValidator(_lesions)] = ()
     planes: tuple[Plane, ...] = ()
     margin_mm: Annotated[float, Field(ge=0)] = 10.0
-    made_on: dict[str, str] = {}
-    """The fingerprints of the label maps that its ids and its lesions' numbers come from."""
+    tree_sha256: str | None = None
+    tumours_sha256: str | None = None
+    """The fingerprints of what its ids and its lesions' numbers come from."""
 
     def __bool__(self) -> bool:
         return bool(self.segments or self.keep or self.divide or self.wedge or self.planes)
@@ -107,7 +108,8 @@ class Plan(_Value):
             wedge=self.wedge + other.wedge,
             planes=self.planes + other.planes,
             margin_mm=(other if "margin_mm" in other.model_fields_set else self).margin_mm,
-            made_on=self.made_on | other.made_on,
+            tree_sha256=self.tree_sha256 or other.tree_sha256,
+            tumours_sha256=self.tumours_sha256 or other.tumours_sha256,
         )
 
     def __str__(self) -> str:

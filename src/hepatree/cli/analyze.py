@@ -108,7 +108,7 @@ def analyze(
             raise InputError("`save_plan` takes a JSON file of its own, such as plan.json.")
         check_writable(save_plan.parent, [save_plan.name], overwrite)
     # Ids mean something only in the tree that they were read from.
-    needs_tree = stated.has_ids and "tree" not in stated.made_on and tree is None
+    needs_tree = stated.has_ids and not stated.tree_sha256 and tree is None
     if needs_tree and not (folder and (tree := folder / TREE).exists()):
         raise InputError(
             f"{'--divide' if divide else '--keep'} needs the tree that the ids come from. "

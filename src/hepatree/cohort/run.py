@@ -57,7 +57,12 @@ def batch(
     if (stated := make_plan(plan)).has_ids or stated.planes:
         raise InputError("Branch ids and planes belong to one liver. Plan a cohort by names.")
     settings = Settings(
-        chosen, str(device), str(precision), export, overwrite, stated.model_copy(update={"made_on": {}})
+        chosen,
+        str(device),
+        str(precision),
+        export,
+        overwrite,
+        stated.model_copy(update={"tumours_sha256": None}),
     )
     models = settings.models  # A bad model is one error, not one for each case.
     check_table(folder, overwrite)

@@ -77,11 +77,11 @@ class Analysis(AnalysisResult):
         if plan.wedge and tumours:
             marks["tumours"] = fingerprint(tumours)
         for name, option in (("tree", "tree"), ("tumours", "tumour")):
-            if name in marks and plan.made_on.get(name, marks[name]) != marks[name]:
+            if name in marks and getattr(plan, f"{name}_sha256") not in (None, marks[name]):
                 raise InputError(
                     f"The plan's numbers are not those of this case's {name}. Give its own `{option}`."
                 )
-        return plan.model_copy(update={"made_on": marks})
+        return plan.model_copy(update={f"{name}_sha256": mark for name, mark in marks.items()})
 
     def exports(self, export: str | Iterable[str]) -> dict[str, bytes]:
         """The contents of each file of these exports, and of analysis.json."""
