@@ -76,9 +76,10 @@ def test_the_portal_trunk_is_followed_out_of_the_liver_but_not_into_an_artery():
     assert not found[(z < -35) | (x > 12)].any()
 
 
-def test_territories_sum_to_the_liver(analysis):
+def test_territories_sum_to_the_liver_without_its_vena_cava(analysis, phantom):
+    tissue = phantom.case.liver.with_data(phantom.case.liver.data & (phantom.vein_labels.data != 4))
     for tree in (analysis.measures.portal, analysis.measures.hepatic):
-        assert sum(tree.territories_ml.values()) == pytest.approx(analysis.measures.liver_ml, abs=0.2)
+        assert sum(tree.territories_ml.values()) == pytest.approx(tissue.ml, abs=0.2)
 
 
 def test_the_tree_export_reads_back(analysis, phantom):
@@ -97,8 +98,8 @@ def test_the_tree_export_reads_back(analysis, phantom):
 def test_meshes_are_closed_smooth_and_in_place(analysis):
     files = analysis.exports("mesh")
     scene = trimesh.load(io.BytesIO(files["anatomy.glb"]), "glb")
-    assert set(scene.geometry) == {"liver", "portal", "hepatic", "tumours"}
-    assert len({tuple(mesh.visual.material.baseColorFactor) for mesh in scene.geometry.values()}) == 4
+    assert set(scene.geometry) == {"liver", "portal", "hepatic", "cava", "tumours"}
+    assert len({tuple(mesh.visual.material.baseColorFactor) for mesh in scene.geometry.values()}) == 5
     case = analysis.anatomy.case
     expected = {name: case.mask(STRUCTURES[name]) for name in ("liver", "tumours", "portal")}
     for name, mask in expected.items():

@@ -102,7 +102,9 @@ def test_only_what_changed_is_done_again_and_no_correction_is_lost(small_scan, t
 def test_an_edited_table_is_kept_no_uid_is_stored_and_ignored_columns_are_named(small_scan, tmp_path, cli):
     uid, out = "1.2.826.0.1.3680043.8.498.77", tmp_path / "out"
     write_series(small_scan, tmp_path / "scan", uid=uid)
-    (tmp_path / "list.csv").write_text(f"name,scan,series,Tumour\n山田,scan,{uid},x.nii\n", encoding="utf-8")
+    (tmp_path / "list.csv").write_text(
+        f"name,scan,series,Diagnosis\n山田,scan,{uid},x.nii\n", encoding="utf-8"
+    )
     done = cli(
         "batch",
         tmp_path / "list.csv",
@@ -110,7 +112,7 @@ def test_an_edited_table_is_kept_no_uid_is_stored_and_ignored_columns_are_named(
         tmp_path / "結果",
         env=os.environ | {"PYTHONIOENCODING": "cp1252"},
     )
-    assert (done.returncode, "ignored: 'Tumour'" in done.stderr) == (0, True)
+    assert (done.returncode, "ignored: 'Diagnosis'" in done.stderr) == (0, True)
     (tmp_path / "結果").rename(out)
     assert not [path for path in out.rglob("*.*") if uid.encode() in path.read_bytes()]
 

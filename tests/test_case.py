@@ -9,7 +9,8 @@ import pytest
 from helpers import write_series
 
 import hepatree
-from hepatree.anatomy.resection import Plan, resect
+from hepatree.anatomy.plan import Plan
+from hepatree.anatomy.resection import resect
 
 
 def test_a_case_from_a_zip_is_immutable_and_exports_after_pickling(small_scan, tmp_path):
@@ -26,9 +27,9 @@ def test_a_case_from_a_zip_is_immutable_and_exports_after_pickling(small_scan, t
 
 
 def test_resecting_changes_nothing(analysis):
-    anatomy, plan = analysis.anatomy, Plan((5, 6, 7, 8))
+    anatomy, plan = analysis.anatomy, Plan(segments=(5, 6, 7, 8))
     first = resect(anatomy, plan)
-    resect(anatomy, Plan((2,), (3,)))
+    resect(anatomy, Plan(segments=2, divide=3))
     assert resect(anatomy, plan) == first == analysis.resect("right hepatectomy")
     with pytest.raises(ValueError, match="read-only"):
         anatomy.tree.radii_mm[0] = 0

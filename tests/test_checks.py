@@ -49,8 +49,8 @@ def test_true_masks_pass_with_their_scan(masks, small_scan):
 @pytest.mark.parametrize("cut_to_the_liver", [False, True])
 def test_swapped_veins_are_refused_together_and_alone(masks, cut_to_the_liver):
     veins = changed(masks["veins"], lambda data: data * (masks["liver"].data if cut_to_the_liver else 1))
-    portal, hepatic = relabelled(veins, [0, 1, 0]), relabelled(veins, [0, 0, 1])
-    for wrong in ({"veins": relabelled(veins, [0, 2, 1])}, {"portal": hepatic}, {"hepatic": portal}):
+    portal, hepatic = relabelled(veins, [0, 1, 0, 0, 0]), relabelled(veins, [0, 0, 1, 0, 1])
+    for wrong in ({"veins": relabelled(veins, [0, 2, 1, 0, 1])}, {"portal": hepatic}, {"hepatic": portal}):
         with pytest.raises(InputError, match="swapped"):
             hepatree.analyze(liver=masks["liver"], **wrong)
     assert codes(hepatree.analyze(liver=masks["liver"], portal=portal))[0] == "no_hepatic_tree"
@@ -212,7 +212,7 @@ def test_segment_reports_the_broken_tree_that_analyze_does(phantom):
     )
     result = hepatree.segment(case.ct.with_data(np.where(hilum, 90, case.ct.data)), liver=case.liver)
     assert "portal_tree_broken" in codes(result)
-    assert result.summary.findings == result.analyze().measures.findings
+    assert result.summary.findings == [f for f in result.analyze().findings if f.code != "piece_joined"]
 
 
 def test_a_stored_finding_gains_the_severity_of_its_kind():
@@ -222,7 +222,7 @@ def test_a_stored_finding_gains_the_severity_of_its_kind():
 
 def test_a_totalsegmentator_folder_is_analysed_as_it_is(masks, tmp_path):
     plain = {"liver": masks["liver"], "liver_tumor": masks["tumour"], "spleen": ball(masks["liver"], 0, 5)}
-    plain |= {"liver_vessels": relabelled(masks["veins"], [0, 1, 1])}
+    plain |= {"liver_vessels": relabelled(masks["veins"], [0, 1, 1, 1, 1])}
     plain |= {f"liver_segment_{n}": relabelled(masks["segments"], np.arange(9) == n) for n in range(1, 9)}
     for name, mask in plain.items():
         write_nifti(mask, tmp_path / f"{name}.nii.gz")

@@ -40,7 +40,8 @@ def test_bad_input_gives_one_line_and_no_output(cli, tmp_path, arguments, messag
     ct = small_ct()
     write_nifti(ct, tmp_path / "noise.nii.gz")
     write_nifti(ct.with_data(np.abs(ct.data) / 1000), tmp_path / "unit.nii.gz")
-    write_nifti(ct.with_data(ct.data > 0).crop((slice(5),) * 3), tmp_path / "small.nii.gz")
+    far = ct.grid.affine + 500 * np.eye(4, k=3)
+    write_nifti(small_ct(far).with_data(ct.data > 0).crop((slice(5),) * 3), tmp_path / "small.nii.gz")
     for name in ("text.nii.gz", "text.txt"):
         (tmp_path / name).write_text("hello")
     done = cli("segment", *arguments, "-o", "out", cwd=tmp_path)
