@@ -35,6 +35,7 @@ class Abdomen:
         grid = self.grid = Grid.upright(*case.liver.trim().pad((30, 30, 20)).grid.bounds_mm, (2, 2, 2.5))
         masks = case.liver, phantom.tumours, phantom.vein_labels, case.segments
         liver, tumours, self.veins, self.segments = (resample_labels(m.pad(1), grid).data for m in masks)
+        self.veins = np.where(self.veins == 4, np.uint8(2), self.veins)  # As most tools label the vena cava.
         self.liver = liver != 0
         self.tumours = (tumours != 0) | (self.ball((-1, 0, 0), 12, -30) & self.liver)
 
@@ -94,7 +95,8 @@ def write_slicer(path, layers, segments):
         ("liver", ["LIVER", "Liver_1", "liver mask", "10200004"]),
         ("tumours", ["Tumor", "tumours", "liver_lesions", "livertumor03", "Mass", "Metastases", "GTV-1"]),
         ("portal", ["PortalVein", "portal_vein_and_splenic_vein", "Portal veins"]),
-        ("hepatic", ["hepatic-veins", "inferior_vena_cava", "venoussystem", "RHV"]),
+        ("hepatic", ["hepatic-veins", "venoussystem", "RHV"]),
+        ("cava", ["inferior_vena_cava", "IVC", "Vena cava"]),
         ("segment_4", ["Segment IVa", "4b", "liver_segment_4", "S4", "IV", "Couinaud IV b", "277958008"]),
         ("segment_8", ["seg VIII", "SegmentVIII", "Couinaud hepatic segment VIII"]),
         ("vessels", ["liver_vessels", "Hepatic vessel"]),

@@ -93,5 +93,6 @@ def test_masks_alone_give_a_report_without_invented_numbers(browser, phantom, tm
     portal = phantom.vein_labels.with_data(phantom.vein_labels.data == 1)
     page, faults = opened(browser, hepatree.analyze(liver=phantom.case.liver, portal=portal), tmp_path)
     assert "no hepatic tree" in page.inner_text("#findings")
-    assert page.locator("#remnant, #lesions").count() == 0
+    assert page.locator("#lesions").count() == 0
+    assert set(page.locator("#remnant tbody td:last-child").all_inner_texts()) == {"\u2013"}
     assert faults == []

@@ -69,6 +69,11 @@ class Growth:
         points = [i for i, each in enumerate(self.names) if each == name]
         return points[round(share * (len(points) - 1))]
 
+    def bare(self, name: str, length_mm: float) -> None:
+        """Let nothing sprout from the beginning of a named vessel."""
+        start_mm = self.path_mm[self.parents[self.along(name, 0)]]
+        self.serves[(np.array(self.names) == name) & (self.path_mm < start_mm + length_mm)] = 0
+
     def distances(self, ends_mm: np.ndarray, segments: np.ndarray) -> np.ndarray:
         """From each end to the nearest point that may serve its segment."""
         distances = np.linalg.norm(ends_mm[:, None] - self.points, axis=2)

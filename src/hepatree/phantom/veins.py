@@ -11,6 +11,7 @@ from hepatree.phantom.tree import Growth, Tree, pushed_apart
 
 _CAPSULE_MM = 3.0
 _PORTAL_VARIANTS = {"bifurcation": 0.72, "trifurcation": 0.14, "right posterior first": 0.14}
+_STEM_MM = 14.0  # A main vessel has no side branches so near to where it begins.
 _COMMON_TRUNK, _INFERIOR_RIGHT = 0.7, 0.35  # The shares of livers that have them.
 
 # The segments that the right, middle and left hepatic veins drain.
@@ -70,12 +71,13 @@ def _portal_trunks(layout: Layout, variant: str, rng: np.random.Generator) -> Gr
     early = tree.extend(0, hilum + rng.uniform(0.3, 0.45) * (tree.points[0] - hilum), name="MPV")
     fork = right = tree.extend(early, hilum, name="MPV")
     if variant == "bifurcation":
-        end = towards(hilum, layout.between(*_RIGHT), rng.uniform(0.3, 0.5))
+        end = towards(hilum, layout.between(*_RIGHT), rng.uniform(0.35, 0.55))
         right = tree.extend(fork, np.r_[end[:2], right_level], name="RPV")
     first = early if variant == "right posterior first" else right
     for name, start, section in (("RAPV", right, (5, 8)), ("RPPV", first, (6, 7))):
         end = towards(tree.points[start], layout.between(*section), rng.uniform(0.45, 0.7))
         pedicle = tree.extend(start, np.r_[end[:2], (end[2] + right_level) / 2], section, name)
+        tree.bare(name, _STEM_MM)
         for segment in section:
             # The lower segment's branch often leaves before the pedicle's end.
             at = tree.along(name, rng.uniform(0.5, 1)) if segment < 7 else pedicle
@@ -107,7 +109,7 @@ def _hepatic_trunks(layout: Layout, common_trunk: bool, rng: np.random.Generator
 
     def run(vein: Growth, start: int, points: list[np.ndarray], drained: tuple[int, ...], name: str) -> None:
         vein.extend(vein.extend(start, points[0], drained, name), points[1], drained, name)
-        vein.serves[vein.path_mm < 13] = 0  # Nothing joins inside the vena cava.
+        vein.bare(name, _STEM_MM)
 
     right = course(layout.between(7, 7, 8), layout.between(5, 6), layout.border((5, 8), (6, 7)))
     fundus = (centres[4] + centres[5]) / 2 - [0, 5, 12]
@@ -126,7 +128,7 @@ def _hepatic_trunks(layout: Layout, common_trunk: bool, rng: np.random.Generator
         start = veins[1].extend(0, veins[1].points[0] + rng.uniform(17, 25) * way / np.linalg.norm(way))
     run(veins[1], start, middle, _MIDDLE, "MHV")
     run(veins[1 if common_trunk else 2], start, left, _LEFT if rng.random() < 0.6 else (*_LEFT, 4), "LHV")
-    for segment, first, last in ((8, 0.15, 0.45), (4, 0.3, 0.7), (5, 0.6, 0.9)):
+    for segment, first, last in ((8, 0.2, 0.45), (4, 0.3, 0.7), (5, 0.6, 0.9)):
         at = veins[1].along("MHV", rng.uniform(first, last))
         end = centres[segment] + [0, -12, 0] + rng.normal(0, 6, 3)
         veins[1].extend(at, end + 0.2 * (veins[1].points[at] - end), [segment], f"V{segment}")
