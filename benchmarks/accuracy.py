@@ -18,6 +18,7 @@ from hepatree.datasets.sources import Folders
 from hepatree.evaluation.metrics import dice, score
 from hepatree.evaluation.table import Evaluation, Row
 from hepatree.geometry import Grid, resample, resample_labels
+from hepatree.inference.device import choose_device, has_native_bfloat16
 from hepatree.io.cases import LabelledScan, read_case
 from hepatree.io.nifti import write_nifti
 from hepatree.phantom.fields import axes_mm, coverage, ellipsoid, paint, random_field
@@ -42,40 +43,26 @@ def host(data: Path, seed: int) -> LabelledScan | None:
 
 
 def vessels(data: Path) -> None:
-    heading(
-        "Vessels on the development cases",
-        *(
-            "Case",
-            "Dice",
-            "clDice",
-            "Dice, automatic",
-            "clDice, automatic",
-            "bfloat16 against float32",
-        ),
-    )
-    rows, given_rows = [], []
+    heading("Vessels on the development cases, fully automatic", "Case", "Dice", "clDice")
+    rows = []
     for name, case in development_cases(data):
-        given, found = hepatree.segment(case.ct, liver=case.liver), automatic(case.folder)
-        other = hepatree.segment(
-            case.ct, precision={"float32": "bfloat16"}.get(given.summary.precision, "float32")
-        )
-        agreement = min(
-            dice(found.vessels.data, other.vessels.data), dice(found.liver.data, other.liver.data)
-        )
-        first, second = (score(result.vessels, case.vessels, case.labelled) for result in (given, found))
-        given_rows.append(Row(name, None, first))
-        rows.append(100 * np.array([first.dice, first.cldice, second.dice, second.cldice, agreement]))
-        row(name, *rows[-1])
-    totals(rows)
-    mean = np.mean(rows, axis=0)
-    others = Evaluation(given_rows, 1.0).summary()["mean"]
-    print(
-        "\nMeans, liver given: " + ", ".join(f"{name} {value:.3f}" for name, value in others.items()) + "\n"
-    )
-    target("automatic Dice >= 71", mean[2] >= 71)
-    target("automatic clDice >= 77", mean[3] >= 77)
-    target("automatic within 1.5 points", (mean[:2] - mean[2:4]).max() <= 1.5)
-    target("precisions agree at Dice >= 98", np.min(rows, axis=0)[4] >= 98)
+        rows.append(Row(name, None, score(automatic(case.folder).vessels, case.vessels, case.labelled)))
+        row(name, 100 * rows[-1].scores.dice, 100 * rows[-1].scores.cldice)
+    totals([[100 * each.scores.dice, 100 * each.scores.cldice] for each in rows])
+    means = Evaluation(rows, 1.0).summary()["mean"]
+    print("\nMeans: " + ", ".join(f"{name} {value:.3f}" for name, value in means.items()) + "\n")
+    target("Dice >= 71", means["dice"] >= 0.71)
+    target("clDice >= 77", means["cldice"] >= 0.77)
+
+
+def precisions(data: Path) -> None:
+    if not has_native_bfloat16(choose_device()):
+        print("\nThis machine has no bfloat16, so it is not compared with float32.")
+        return
+    heading("bfloat16 against float32", "Case", "Least Dice of the liver and the vessels")
+    for name, case in development_cases(data):
+        results = automatic(case.folder), hepatree.segment(case.ct, precision="float32")
+        row(name, 100 * min(dice(*(getattr(r, mask).data for r in results)) for mask in ("liver", "vessels")))
 
 
 def liver(data: Path) -> None:

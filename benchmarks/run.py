@@ -30,6 +30,7 @@ from hepatree.models.file import bundled_names, open_model
 
 PARTS = {
     "vessels": accuracy.vessels,
+    "precisions": accuracy.precisions,
     "liver": accuracy.liver,
     "tumours": tumours.tumours,
     "stress": accuracy.stress,

@@ -15,7 +15,7 @@ import hepatree
 from hepatree.errors import InputError, NoLiverError
 from hepatree.evaluation.metrics import dice
 from hepatree.geometry import Grid, Volume, resample, resample_labels
-from hepatree.inference.device import choose_precision
+from hepatree.inference.device import choose_device, choose_precision, has_native_bfloat16
 from hepatree.inference.predictor import Predictor
 from hepatree.inference.prepare import prepare
 from hepatree.inference.vessels import depth_in_region
@@ -80,9 +80,10 @@ def test_an_oblique_scan_gives_the_same_anatomy(phantom, result):
     assert dice(resample_labels(other.vessels, grid).data, result.vessels.data) > 0.78
 
 
+@pytest.mark.skipif(not has_native_bfloat16(choose_device()), reason="emulated bfloat16 takes many minutes")
 def test_bfloat16_agrees_with_float32(phantom, result):
-    precision = "float32" if result.summary.precision == "bfloat16" else "bfloat16"
-    other = hepatree.segment(phantom.case.ct, precision=precision)
+    assert result.summary.precision == "bfloat16"
+    other = hepatree.segment(phantom.case.ct, precision="float32")
     assert dice(other.liver.data, result.liver.data) >= 0.98
     assert dice(other.vessels.data, result.vessels.data) >= 0.98
 

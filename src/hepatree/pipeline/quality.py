@@ -24,7 +24,8 @@ from hepatree.structures import HEPATIC, PORTAL, STRUCTURES
 
 _LIVER_HU = (-60, 300)  # From the fattiest liver to the most enhanced.
 _LIVER_ML = (700, 4000)  # An adult's.
-_DOUBT_ML = 30  # About 2% of a liver.
+_DOUBT_SHARE = 0.035  # Of the liver. Outlines with a Dice over 93 have up to 0.03 in doubt.
+_GRAVE_DOUBT_SHARE = 0.1  # This much changes a remnant by several points.
 _WEAK_HU, _WEAK_AGAINST_NOISE = 35, 2.5  # Below either, a quarter of the branches of 3 to 4 mm are lost.
 _INVISIBLE_HU, _DULL_HU = 10, 110  # Veins that stand out less, in a liver with nothing brighter, are guessed.
 _NO_VESSELS, _FEW_VESSELS = 0.001, 0.01  # Shares of the liver's volume, of which about 0.05 is usual.
@@ -68,7 +69,7 @@ def of_outline(case: Case, probability: Volume) -> Finding | None:
     if case.origin("liver") != "model":
         return None
     doubt = largest_doubt(probability, case["liver"])
-    if doubt.ml < _DOUBT_ML and certainty(probability) >= SURE:
+    if doubt.ml < _DOUBT_SHARE * case["liver"].ml and certainty(probability) >= SURE:
         return None
     if not doubt.ml:
         return Finding.of("liver_uncertain", "The liver's outline is uncertain all round.")
@@ -78,7 +79,8 @@ def of_outline(case: Case, probability: Volume) -> Finding | None:
     seen = (
         f"{doubt.ml:.0f} ml at segment {np.bincount(nearest).argmax()} ({place} mm) may or may not be liver."
     )
-    return Finding.of("liver_uncertain", seen)
+    is_grave = doubt.ml > _GRAVE_DOUBT_SHARE * case["liver"].ml
+    return Finding.of("liver_uncertain", seen, "serious" if is_grave else None)
 
 
 def _of_given_liver(case: Case, probability: Volume) -> Iterator[Finding]:
