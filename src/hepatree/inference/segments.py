@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from hepatree.inference.predictor import Predictor
 
 _SPACING_MM = 1.5  # The segments' borders are planes, and need no finer grid.
-_SCAN_SHARE = 0.35  # What the liver model's view of the scan counts for, beside the view of the masks.
+_SCAN_SHARE = 0.2  # What the liver model's view of the scan counts for, beside the view of the masks.
 
 
 class Landmarks(NamedTuple):
