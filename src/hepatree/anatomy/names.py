@@ -42,6 +42,7 @@ NAMES = {
 TRUNKS = ("MPV", "IVC")
 
 _LEAST_INSIDE, _LEAST_COVERED = 0.55, 0.25  # A major vessel's length in its segments, and its share of them.
+_LEAST_MM = 40.0  # Of centreline in the liver. A stub says too little of where it goes.
 _CANDIDATES = 16  # For each major vessel. The rest are its own twigs.
 _STRAY_ML = 30.0  # A side branch that takes less to other segments does not mark where a vessel begins.
 _PURE_SHARE = 0.85  # A vessel ends where this share of what lies beyond is one lesser vessel's.
@@ -49,7 +50,8 @@ _MOST_SHARE = 0.55  # A side branch is named after the segment that has this sha
 _LEAST_ML, _LEAST_CAUDATE_ML = 12.0, 4.0  # Twigs that serve less get no name.
 _FOREIGN_SHARE = 0.5  # A branch that serves this much of a segment in the other hemiliver is a variant.
 _TRIFURCATION_MM = 6.0  # Forks that are nearer to each other than about a vessel's radius are one.
-_BELOW_MM, _BESIDE_MM = 25.0, 32.0  # An inferior vein enters so far below the others, and so near their line.
+_BELOW_MM, _FAR_BELOW_MM = 25.0, 45.0  # An inferior vein enters so far below the right vein, or the highest.
+_BESIDE_MM = 32.0  # A loose one must also end this near the line of the vena cava.
 _LEAST_INFERIOR_ML = (
     20.0  # Smaller veins that enter the vena cava are the caudate lobe's and its neighbours'.
 )
@@ -182,9 +184,12 @@ class _Namer:
         entries = self.tree.points_mm[self.tree.starts[entering]]
         is_large = self.served_ml[entering] >= 0.25 * self.served_ml[entering].max()
         top = entries[is_large][entries[is_large, 2].argmax()]
+        # The right vein itself may enter well below the other two, unless another drains segment 7 above it.
+        upper = entries[self.territories[entering, 7] > _LEAST_COVERED * self.segments_ml[7], 2]
+        level_mm = max(upper.max(initial=-np.inf) - _BELOW_MM, top[2] - _FAR_BELOW_MM)
         for branch, entry in zip(entering.tolist(), entries, strict=True):
             is_beside = self.tree.parents[branch] >= 0 or np.linalg.norm((entry - top)[:2]) < _BESIDE_MM
-            is_placed = is_beside and entry[2] < top[2] - _BELOW_MM
+            is_placed = is_beside and entry[2] < level_mm
             is_right = self.shares[branch, [5, 6, 7]].sum() > _MOST_SHARE
             if is_placed and is_right and self.served_ml[branch] >= _LEAST_INFERIOR_ML:
                 yield branch
@@ -222,6 +227,7 @@ class _Namer:
         hits_ml = np.minimum(self.territories, usual_ml).sum(axis=1)
         reached_ml = np.minimum(self.territories[free].max(axis=0, initial=0), usual_ml).sum()
         fits = free & (inside >= _LEAST_INSIDE) & (lengths[:, major.core].sum(axis=1) >= major.least_core)
+        fits &= self.lengths[:, 1:].sum(axis=1) >= _LEAST_MM
         fits &= hits_ml >= _LEAST_COVERED * (usual_ml.sum() + reached_ml) / 2
         scores = 2 * hits_ml / (self.served_ml + usual_ml.sum() + 1e-9)
         ranked = np.flatnonzero(fits)[np.argsort(-scores[fits], kind="stable")]

@@ -10,6 +10,8 @@ _USUAL_LIVER_HU = 100.0
 """In the portal-venous phase. It places water for a model whose values count from the liver's median."""
 _LARGE_FOR_LIVER, _LARGE_FOR_TUMOURS = 0.7, 0.22
 """The share of patients with a large lesion. Liver models miss large ones, and tumour models small ones."""
+_UNEVEN = 0.5
+"""The share of patches with uneven perfusion, which a tumour model would else take for a faint tumour."""
 
 
 def add_disease(patch: Patch, recipe: Recipe, rng: np.random.Generator) -> None:
@@ -30,6 +32,9 @@ def add_disease(patch: Patch, recipe: Recipe, rng: np.random.Generator) -> None:
         large = _LARGE_FOR_LIVER if recipe.model.sees_whole_scan else _LARGE_FOR_TUMOURS
         add_lesions(patch, liver_hu, water_hu, large, rng)
 
+    if recipe.finds_tumours and rng.random() < _UNEVEN:
+        _perfuse_unevenly(patch, rng)
+
     if rng.random() < changes.masses:
         for _ in range(rng.integers(1, 3)):
             _add_neighbour(patch, rng.choice(places), water_hu, rng)
@@ -37,6 +42,16 @@ def add_disease(patch: Patch, recipe: Recipe, rng: np.random.Generator) -> None:
     if zero_hu == "liver":  # Fat moves the whole liver's median, and a tumour that fills the patch may.
         by_tumour_hu = hu[tuple(on_device(places.T, hu.device))].median() - liver_hu
         hu -= liver_hu - healthy_hu + rng.random() ** 2 * by_tumour_hu
+
+
+def _perfuse_unevenly(patch: Patch, rng: np.random.Generator) -> None:
+    """Blood flow and fat vary across a sound liver, gradually and by territories. Vessels run on through it."""
+    hu, liver, _ = patch.channels
+    gradual, territories, mottle = (
+        patch.mottling(hu, rng.uniform(*mm), rng) for mm in ((18, 70), (30, 70), (3, 9))
+    )
+    territories = territories.mul_(rng.uniform(1, 6)).clamp_(-1, 1).mul_(16 * rng.random() ** 2)
+    hu += liver * gradual.mul_(rng.uniform(3, 15)).add_(territories).add_(mottle, alpha=rng.uniform(0, 4))
 
 
 def _add_neighbour(patch: Patch, start: np.ndarray, water_hu: float, rng: np.random.Generator) -> None:
