@@ -45,7 +45,7 @@ def add_disease(patch: Patch, recipe: Recipe, rng: np.random.Generator) -> None:
 
 
 def _perfuse_unevenly(patch: Patch, rng: np.random.Generator) -> None:
-    """Blood flow and fat vary across a sound liver, gradually and by territories. Vessels run on through it."""
+    """Blood flow and fat vary across a sound liver, gradually and by territories."""
     hu, liver, _ = patch.channels
     gradual, territories, mottle = (
         patch.mottling(hu, rng.uniform(*mm), rng) for mm in ((18, 70), (30, 70), (3, 9))
