@@ -41,7 +41,7 @@ def veins(data: Path) -> None:
     for name, case in development_cases(data):
         result = automatic(case.folder)
         tree, ml = result.analyze().anatomy.tree, result.summary.veins_ml
-        unjoined = tree.attached & ~tree.beyond(tree.joined[tree.branch_of])[tree.starts]
+        unjoined = tree.attached & ~tree.with_twigs(tree.joined)
         attached = [np.average(each, weights=tree.lengths_mm) for each in (tree.attached, unjoined)]
         rows.append(
             100 * np.array([*attached, *(ml[vein] / sum(ml.values()) for vein in ("portal", "undetermined"))])

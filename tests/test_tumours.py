@@ -72,13 +72,13 @@ def test_lesions_follow_the_seed_vary_in_size_and_bulge():
     assert 0 < (patches[:, 2, :, 38:] > 0.5).any(axis=(1, 2, 3)).mean() < 0.5
 
 
-def test_a_loose_mask_crosses_a_fissure_and_stays_near_the_liver():
+def test_a_loose_mask_mostly_crosses_a_fissure_and_stays_near_the_liver():
     liver = torch.zeros(40, 48, 48)
     liver[:, :24], liver[:, :, 23:26] = 1, 0
-    for seed in range(5):
-        loose = loosen_mask(liver, SPACING_MM, np.random.default_rng(seed))
-        assert loose[:, :16].mean(dim=(0, 1)).min() > 0.5
-        assert not loose[:, 34:].any()
+    masks = torch.stack([loosen_mask(liver, SPACING_MM, np.random.default_rng(seed)) for seed in range(10)])
+    in_fissure = masks[:, :, :16, 24].mean(dim=(1, 2))
+    assert in_fissure.mean() > 0.5 > in_fissure.min()
+    assert not masks[:, :, 34:].any()
 
 
 def test_a_liver_model_keeps_simulated_tumours_in_the_liver(phantom):

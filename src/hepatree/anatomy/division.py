@@ -57,67 +57,77 @@ def _spelled_out(anatomy: Anatomy, names: Iterable[str]) -> list[str]:
 
 
 def divide(anatomy: Anatomy, removal: Removal) -> Division:
-    tree, names, plan = anatomy.tree, anatomy.naming.names, removal.plan
-    operation, of = operation_of(plan.segments), tree.branch_of
+    tree, names, plan, of = anatomy.tree, anatomy.naming.names, removal.plan, anatomy.tree.branch_of
+    operation = operation_of(plan.segments)
     asked, wished = (branches_of(anatomy, vessels, strictly=True) for vessels in (plan.divide, plan.keep))
-    if (wished & (dropped := tree.beyond(asked[of])[tree.starts])).any():
+    if (wished & tree.with_twigs(asked)).any():
         raise InputError("The plan keeps a vessel that it divides, or that hangs on one that it divides.")
-
-    def with_stems(branches: np.ndarray) -> np.ndarray:
-        return tree.with_descendants(branches * 1) > 0
-
-    def amount(points: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(tree.steps_mm * points, tree.starts)
-
-    is_trunk = np.isin(names, TRUNKS) | ((tree.generations == 0) & (names == ""))
-    kept = (branches_of(anatomy, operation.keeps) | wished) & ~dropped
+    kept = (branches_of(anatomy, operation.keeps) | wished) & ~tree.with_twigs(asked)
     caudate = (names == "P1") & ("1" not in plan.segments)
-    spared = with_stems(kept | caudate) | is_trunk
-    is_removed = removal.removes(tree.points_mm)
-    gone_mm, left_mm = (amount(anatomy.in_liver & side) for side in (is_removed, ~is_removed))
-    all_gone_mm, all_left_mm = map(tree.with_descendants, (gone_mm, left_mm))
+    is_trunk = np.isin(names, TRUNKS) | ((tree.generations == 0) & (names == ""))
+    spared = tree.with_stems(kept | caudate) | is_trunk
 
-    # The operation's own vessels. Where a spared one leaves one of them, the cut moves past it.
-    own = branches_of(anatomy, operation.divides)
-    if set(HALVES) & set(plan.segments):
-        own &= ~tree.beyond(
-            (np.isin(names, ("P4", "V4")) & (all_gone_mm < all_left_mm) & anatomy.begins)[of]
-        )[tree.starts]
-    own = tree.beyond(own[of])[tree.starts] & ~spared & ~tree.beyond((wished | caudate)[of])[tree.starts]
-    pedicles = own[of]
-    for name in (name for name in operation.divides if name in MAJORS and NAMES[name] == HEPATIC):
-        # A main vein is cut where it enters what is removed, so its upper part may stay.
-        if (enters := (own & (names == name))[of] & is_removed & anatomy.in_liver).any():
-            pedicles = pedicles & ~(tree.beyond((names == name)[of]) & ~tree.beyond(enters))
-
-    # A branch that lies wholly in what is removed goes too. One that leads from a kept vein to the remnant
-    # only seems to lie there, since the surgeon cuts along that vein.
-    leads_back = tree.beyond(kept[of])[tree.starts] & (all_left_mm > all_gone_mm)
-    is_wholly_gone = (gone_mm > 0) & np.where(
-        tree.veins == PORTAL, all_left_mm == 0, (left_mm == 0) & ~leads_back
-    )
-    planned = pedicles | asked[of] | (is_wholly_gone & ~spared)[of]
-    carved = removal.carves(tree.points_mm) & ~anatomy.in_cava & ~(with_stems(wished) | is_trunk)[of]
-    cut_off = tree.beyond(planned | carved)
+    # Where a spared vessel leaves one that the operation divides, the cut moves past it.
+    course = _Course(anatomy, removal.removes(tree.points_mm))
+    pedicles = _pedicles(course, plan, spared | tree.with_twigs(wished | caudate))
+    carved = removal.carves(tree.points_mm) & ~anatomy.in_cava & ~(tree.with_stems(wished) | is_trunk)[of]
+    cut_off = tree.beyond(pedicles | carved | (asked | (course.is_wholly_gone(kept) & ~spared))[of])
 
     # What a variant hangs on the operation's pedicle, though its segment stays, is starved as by a wedge.
-    stays = [f"P{n}" for n in range(2, 9) if n not in operation.segments]
-    strays = np.isin(names, stays)[of] & tree.beyond(pedicles)
-    starved = tree.beyond(strays) | (tree.beyond(carved) & ~tree.beyond(pedicles))
+    is_own, others = tree.beyond(pedicles), [f"P{n}" for n in range(2, 9) if n not in operation.segments]
+    starved = tree.beyond(np.isin(names, others)[of] & is_own) | (tree.beyond(carved) & ~is_own)
 
-    is_cut = np.add.reduceat(cut_off * 1, tree.starts) > 0
-    is_first = is_cut & ~(cut_off[tree.ends[tree.parents] - 1] & (tree.parents >= 0))
+    is_cut = cut_off[tree.ends - 1]
+    is_first = is_cut & ~(is_cut[tree.parents] & (tree.parents >= 0))
     listed = _spelled_out(anatomy, (*operation.divides, *(v for v in plan.divide if isinstance(v, str))))
-    divided = {*names[is_first], *(name for name in listed if is_cut[names == name].any())}
-    divided -= {*names[wished]} - {*names[is_first & ~wished]}
+    divided = {*names[is_first], *(name for name in listed if is_cut[names == name].any())} - {*names[wished]}
     intact = {name for name in (*MAJORS, *names[kept]) if not is_cut[names == name].all()} - divided
     return Division(
-        (~is_removed & (anatomy.in_liver | (gone_mm == 0)[of])) | (kept[of] & ~cut_off),
-        cut_off,
-        starved,
+        stays=course.in_remnant() | (kept[of] & ~cut_off),
+        cut_off=cut_off,
+        starved=starved,
         kept_vessels=[name for name in NAMES if name in intact],
         divided_vessels=[name for name in NAMES if name in divided],
     )
+
+
+class _Course:
+    """How each branch runs through what is removed and what is left. Only its length in the liver counts."""
+
+    def __init__(self, anatomy: Anatomy, is_removed: np.ndarray) -> None:
+        tree = anatomy.tree
+        self.anatomy, self.is_removed = anatomy, is_removed
+        self.gone_mm, self.left_mm = (
+            np.add.reduceat(tree.steps_mm * (anatomy.in_liver & side), tree.starts)
+            for side in (is_removed, ~is_removed)
+        )
+        self.all_left_mm = tree.with_descendants(self.left_mm)
+        self.leads_to_remnant = self.all_left_mm > tree.with_descendants(self.gone_mm)
+
+    def in_remnant(self) -> np.ndarray:
+        """For each point."""
+        return ~self.is_removed & (self.anatomy.in_liver | (self.gone_mm == 0)[self.anatomy.tree.branch_of])
+
+    def is_wholly_gone(self, kept: np.ndarray) -> np.ndarray:
+        """A branch from a kept vein to the remnant only seems so, since the surgeon cuts along that vein."""
+        tree = self.anatomy.tree
+        is_vein_gone = (self.left_mm == 0) & ~(tree.with_twigs(kept) & self.leads_to_remnant)
+        return (self.gone_mm > 0) & np.where(tree.veins == PORTAL, self.all_left_mm == 0, is_vein_gone)
+
+
+def _pedicles(course: _Course, plan: Plan, spared: np.ndarray) -> np.ndarray:
+    """The points of the vessels that the operation itself divides."""
+    anatomy, divides = course.anatomy, operation_of(plan.segments).divides
+    tree, names, of = anatomy.tree, anatomy.naming.names, anatomy.tree.branch_of
+    own = branches_of(anatomy, divides)
+    if set(HALVES) & set(plan.segments):  # Those of the other half of segment 4 stay.
+        own &= ~tree.with_twigs(np.isin(names, ("P4", "V4")) & anatomy.begins & course.leads_to_remnant)
+    points = (tree.with_twigs(own) & ~spared)[of]
+    for name in (name for name in divides if name in MAJORS and NAMES[name] == HEPATIC):
+        # A main vein is cut where it enters what is removed, so its upper part may stay.
+        if (enters := points & (names == name)[of] & course.is_removed & anatomy.in_liver).any():
+            points &= ~tree.with_twigs(names == name)[of] | tree.beyond(enters)
+    return points
 
 
 def territory_of(anatomy: Anatomy, plan: Plan) -> np.ndarray:

@@ -158,11 +158,9 @@ class _Namer:
         tree = self.tree
         is_cava = (tree.veins == HEPATIC) & self.in_cava[tree.ends - 1]
         self.names[is_cava] = "IVC"
-        free = (tree.veins == HEPATIC) & (tree.with_descendants(is_cava * 1) == 0)
+        free = (tree.veins == HEPATIC) & ~tree.with_stems(is_cava)
         # What has some of the vena cava beyond it, in a gap of its mask, is vena cava too.
-        self.names[(tree.veins == HEPATIC) & ~free & tree.beyond(is_cava[tree.branch_of])[tree.starts]] = (
-            "IVC"
-        )
+        self.names[(tree.veins == HEPATIC) & ~free & tree.with_twigs(is_cava)] = "IVC"
         entering = np.flatnonzero(free & ((tree.parents < 0) | ~free[tree.parents]))
         if not len(entering):
             return None

@@ -8,7 +8,7 @@ from hepatree.geometry import Volume, bounding_box, sample
 
 _BESIDE_MM = 12.0  # A vessel is judged this far round the tumours.
 _LEAST_MM3 = 60.0  # Less outside a tumour is the tip of something in it, and no vein that arrives.
-_WALL_MM = 1.0  # Added to the radius of a vein that passes.
+_WALL_MM = 1.5  # Added to the radius of a vein that passes, whose axis is known only to a voxel.
 
 
 def without_tumour_vessels(vessels: Volume, tumours: Volume) -> Volume:
@@ -31,13 +31,15 @@ def without_tumour_vessels(vessels: Volume, tumours: Volume) -> Volume:
     costs = lumen.matrix(pairs, lumen.lengths_mm(pairs) / lumen.room_mm[pairs].mean(axis=1) ** 2)
     for own in groups(np.unique(pieces[contacts[:, 0]], return_inverse=True)[1]) if len(contacts) else ():
         doors = contacts[own, 1]
-        largest, *others = sorted(set(pieces[doors].tolist()), key=lambda piece: -sizes[piece])
+        # A vein passes each door by its middle.
+        middles = {
+            pieces[door]: door for door in doors[np.argsort(lumen.room_mm[doors], kind="stable")].tolist()
+        }
+        largest, *others = sorted(middles, key=lambda piece: -sizes[piece])
         if others:
-            starts = np.unique(doors[pieces[doors] == largest])
-            cost, before, _ = csgraph.dijkstra(costs, False, starts, min_only=True, return_predecessors=True)
+            before = csgraph.dijkstra(costs, False, middles[largest], return_predecessors=True)[1]
         for other in others:
-            exits = doors[pieces[doors] == other]
-            way = [exits[cost[exits].argmin()]]
+            way = [middles[other]]
             while before[way[-1]] >= 0:
                 way.append(before[way[-1]])
             # A vein is no wider in the tumour than it is beside it.

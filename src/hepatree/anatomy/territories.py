@@ -167,7 +167,7 @@ class Anatomy:
         is_long_piece = (tree.parents < 0) & (
             tree.with_descendants(tree.lengths_mm) >= _LOOSE_SHARE * whole_mm
         )
-        counted = tree.attached | tree.beyond(is_long_piece[tree.branch_of])[tree.starts]
+        counted = tree.attached | tree.with_twigs(is_long_piece)
         return counted & np.isin(tree.veins, (PORTAL, HEPATIC))
 
     @cached_property

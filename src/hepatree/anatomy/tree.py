@@ -117,6 +117,14 @@ class Tree:
                 sums[parent] += sums[branch]
         return np.array(sums).reshape(values.shape)
 
+    def with_stems(self, branches: np.ndarray) -> np.ndarray:
+        """The branches that are marked, and all between them and their roots."""
+        return self.with_descendants(branches * 1) > 0
+
+    def with_twigs(self, branches: np.ndarray) -> np.ndarray:
+        """The branches that are marked, and all beyond them."""
+        return self.beyond(branches[self.branch_of])[self.starts]
+
     def way_to(self, branch: int) -> list[int]:
         """The branches from its root to it."""
         way = [branch]

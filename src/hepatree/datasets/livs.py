@@ -79,4 +79,8 @@ def _fill_between(slices: np.ndarray, drawn: np.ndarray) -> None:
     )
     for (first, below), (last, above) in pairwise(zip(drawn, depths, strict=True)):
         for k in range(first + 1, last):
-            slices[k] = below * (last - k) + above * (k - first) > 0
+            share = (k - first) / (last - first)
+            depth = below + share * (above - below)
+            # Cut at zero, a thin vessel that runs aslant would vanish, so the area is interpolated too.
+            area = round((1 - share) * np.count_nonzero(below > 0) + share * np.count_nonzero(above > 0))
+            slices[k] = depth >= np.partition(depth, -area, axis=None)[-area]
