@@ -248,6 +248,16 @@ def test_the_command_refers_to_the_chosen_phase_alone_and_names_nobody_elsewhere
     hepatree.analyze(out, ct=tmp_path / "Secret", tumour=tumour).save(out, overwrite=True)
     assert pydicom.dcmread(out / "segmentation.dcm").SegmentSequence[-1].SegmentLabel == "Tumour"
 
+    planned = hepatree.analyze(out, ct=tmp_path / "Secret")
+    planned.measures.resection = planned.resect("right hepatectomy")
+    planned.save(plan := tmp_path / "plan", export="dicom-seg")
+    parts, labels = (
+        read_by_dcmqi(plan / "segmentation.dcm", small_scan.grid),
+        read_volume(plan / "resection.nii.gz")[0].data,
+    )
+    for name, label in (("Intact remnant", 1), ("Removed liver", 2)):
+        np.testing.assert_array_equal(parts[name][0], labels == label)
+
 
 def test_label_tables_for_slicer_and_itk_snap(analysis):
     files = analysis.exports("labels")
