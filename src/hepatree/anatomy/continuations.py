@@ -7,7 +7,7 @@ from hepatree.anatomy.roots import find_roots
 
 _LARGE_SHARE, _LARGE_MM2 = 0.03, 400.0  # Of the tree's wall, and a vessel of 4 by 30 mm.
 _GAP_MM, _SHORT_GAP_MM = 25.0, 6.0  # Across the first it must point at the vessel. The second needs no aim.
-_AIM = 0.8  # The cosine of the angle by which it may point past it.
+_AIM = 0.87  # The cosine of the angle by which it may point past it.
 _HEADING_MM = 12.0  # Its direction is taken over this length.
 _WIDTH_SHARE = 0.6  # A vessel that is much thinner than the piece cannot be its stem.
 

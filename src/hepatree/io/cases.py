@@ -29,6 +29,7 @@ class LabelledScan:
     """Whether only some slices are labelled, so that measures of the tree do not apply."""
     veins: Volume | None = None
     """The vessels as 1 portal and 2 hepatic."""
+    tumours: Volume | None = None
     folder: Path | None = None
     """Where its further label maps lie."""
     has_ct: bool = True
@@ -36,8 +37,8 @@ class LabelledScan:
 
     def label_map(self, name: str) -> Volume | None:
         """One of the above, or any other that the table of structures lists."""
-        if hasattr(self, name):
-            return getattr(self, name)
+        if known := getattr(self, name, None):
+            return known
         path = self.folder and find_volume(self.folder, name)
         return read_label_map(path, name, self.ct.grid)[0] if path else None
 

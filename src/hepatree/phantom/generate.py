@@ -128,6 +128,7 @@ def make_phantom(
     tumour_mask = (
         resample_labels(Volume(tumours.view(np.uint8), fine), grid).data * liver_mask * (1 - vessels)
     )
+    case = replace(case, tumours=Volume(tumour_mask, grid))
     return Phantom(case, Volume(vein_labels, grid), Volume(tumour_mask, grid), labelled, seed, look)
 
 

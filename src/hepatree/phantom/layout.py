@@ -84,7 +84,9 @@ def lay_out(host: LabelledScan, rng: np.random.Generator) -> Layout:
         solid = liver | (resample(host.ct, grid).data > _SOFT_TISSUE_HU)
     else:
         solid = ndimage.distance_transform_edt(~liver, SPACING_MM) <= rng.uniform(4, 14)
-    top = np.array([caudate[0], groove, min(caudate[2] + 42, high[2] - 14)])
+    # The hepatic veins enter it just under the liver's surface there, which lies well below the dome.
+    roof = points[np.linalg.norm(points[:, :2] - [caudate[0], groove], axis=1) < 30, 2].max()
+    top = np.array([caudate[0], groove, min(caudate[2] + 42, roof - 12)])
     cava = _cava_course(Volume(solid, grid), top)
     confluence = cava[np.abs(_CAVA_HEIGHTS_MM).argmin()]
     return Layout(

@@ -109,6 +109,8 @@ def to_example(case: LabelledScan, recipe: Recipe) -> Example:
     else:
         target, known, anywhere = _labels_in_liver(case, name, image.grid, spec.preprocessing.liver_only)
         structure = known & (target > HALF)
+        if recipe.finds_tumours and not structure.any():  # A sound liver teaches what is no tumour.
+            structure = anywhere
         weight = known.astype(np.float32)
         trunk = [round(_TRUNK_MM / mm) | 1 for mm in image.grid.spacing_mm[::-1]]
         filled = ndimage.uniform_filter(target.T, trunk).T
