@@ -49,7 +49,10 @@ _PURE_SHARE = 0.85  # A vessel ends where this share of what lies beyond is one 
 _MOST_SHARE = 0.55  # A side branch is named after the segment that has this share of it.
 _LEAST_ML, _LEAST_CAUDATE_ML = 12.0, 4.0  # Twigs that serve less get no name.
 _FOREIGN_SHARE = 0.5  # A branch that serves this much of a segment in the other hemiliver is a variant.
-_TRIFURCATION_MM = 6.0  # Forks that are nearer to each other than about a vessel's radius are one.
+_ONE_FORK_MM, _ONE_FORK_WIDTHS = (
+    6.0,
+    0.6,
+)  # Forks that are nearer, as against the trunk, cannot be told apart.
 _BELOW_MM, _FAR_BELOW_MM = 25.0, 45.0  # An inferior vein enters so far below the right vein, or the highest.
 _BESIDE_MM = 32.0  # A loose one must also end this near the line of the vena cava.
 _LEAST_INFERIOR_ML = (
@@ -131,7 +134,8 @@ class _Namer:
             for pair in combinations(ways, 2)
         }
         last = max(shared_mm, key=shared_mm.__getitem__)
-        if shared_mm[last] - min(shared_mm.values()) < _TRIFURCATION_MM:
+        trunk_mm = self.tree.diameters_mm[self.names == "MPV"].max(initial=0)
+        if shared_mm[last] - min(shared_mm.values()) < max(_ONE_FORK_MM, _ONE_FORK_WIDTHS * trunk_mm):
             self.names[self.names == "RPV"] = "MPV"
             return "trifurcation"
         if "RPPV" not in last:  # The trunk goes on after its first branch.
