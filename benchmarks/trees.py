@@ -16,7 +16,7 @@ WIDE_MM = 3.0
 
 class Errors(NamedTuple):
     length: float
-    """Traced over true, less 1."""
+    """Traced over the true length that the mask shows, less 1."""
     diameters_mm: list[float]
     forks_found: list[bool]
     territories: list[float]
@@ -26,6 +26,7 @@ class Errors(NamedTuple):
 def measure(phantom: Phantom, analysis: Analysis) -> Errors:
     veins, grid = phantom.veins, phantom.case.ct.grid
     liver = grid.index_to_world(np.argwhere(phantom.case.liver.data))[::7]
+    labelled = KDTree(phantom.vein_labels.points_mm())  # A thin twig may run between two thick slices.
     true_length, diameters, forks, territories = 0.0, [], [], []
     for name, trees in (("portal", [veins.portal]), ("hepatic", [*veins.hepatic, veins.cava])):
         branches = analysis.graph.of(name)
@@ -45,7 +46,8 @@ def measure(phantom: Phantom, analysis: Analysis) -> Errors:
             middle = np.array(grid.shape) / 2
             in_scan = (np.abs(grid.world_to_index(tree.points_mm) + 0.5 - middle) < middle).all(axis=1)
             steps = np.linalg.norm(tree.points_mm[1:] - tree.points_mm[tree.parents[1:]], axis=1)
-            true_length += steps[in_scan[1:]].sum()
+            is_shown = in_scan & (labelled.query(tree.points_mm)[0] <= np.linalg.norm(grid.spacing_mm) / 2)
+            true_length += steps[is_shown[1:] & is_shown[tree.parents[1:]]].sum()
 
             # A branch is wide where it is so in the open: inside a wider vessel, no mask shows it.
             is_open = in_scan & in_the_open(tree, everything)
