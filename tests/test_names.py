@@ -97,7 +97,7 @@ def test_a_piece_that_came_loose_is_joined_and_named(phantom, analysis, name):
     broken = analysed(phantom, labels)
     assert set(by_truth(broken, phantom).values()) == {"right"}
     assert "piece_joined" in [finding.code for finding in broken.findings]
-    assert len(subtree_points(broken, name)) > 0.8 * len(subtree_points(analysis, name))
+    assert KDTree(subtree_points(broken, name)).query(course[2 * len(course) // 3 :])[0].max() < 4
     whole_ml = analysis.resect(divide="RPV").removed_ml
     assert broken.resect(divide="RPV").removed_ml == pytest.approx(whole_ml, rel=0.05)
 

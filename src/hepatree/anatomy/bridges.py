@@ -14,6 +14,7 @@ GAP_MM = 8.0  # A longer gap is as likely to lie between two different vessels.
 MAX_PIECES = 5000  # Each is searched for bridges, so this bounds the time.
 _SUPPORT_SHARE = 0.3  # All of a gap must show this much of the contrast that the smaller piece has beside it.
 _LEAST_HU = 8.0  # And this much, which noise alone seldom reaches.
+_DASH_SLICES = 1.7  # A thin twig that passes from one thick slice to the next shows as dashes so far apart.
 _BESIDE_NODES = 20  # That contrast is the median of so many nodes, a few millimetres of a twig.
 _TRIES = 24  # The shortest line may leave the vessel where it bends, so this many lengths are tried.
 _CROSS_MM = 0.6 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])  # Averaging over these calms the noise.
@@ -23,11 +24,14 @@ _VEIN_VOXELS, _VEIN_PERCENTILE = 3000, 75  # Enough voxels to judge by; walls an
 class Contrast(NamedTuple):
     ct: Volume
     liver_hu: float
+    unseen_mm: float = 0
+    """A gap this short needs no support."""
 
     @classmethod
     def of_mask(cls, vessels: Volume) -> Contrast:
         """In place of a scan: vessels of 100 HU, where a fifth of that is no contrast."""
-        return cls(vessels.with_data(np.uint8(100) * (vessels.data != 0)), 20)
+        unseen_mm = _DASH_SLICES * vessels.grid.spacing_mm.max()
+        return cls(vessels.with_data(np.uint8(100) * (vessels.data != 0)), 20, unseen_mm)
 
     def at(self, points_mm: np.ndarray) -> np.ndarray:
         """HU above the parenchyma."""
@@ -88,6 +92,7 @@ def _offers(
         lines = starts[:, None] + np.linspace(0, 1, round(gap_mm) + 2)[:, None] * (ends - starts)[:, None]
         beside_nodes = search.query(starts[0], range(1, min(len(own), _BESIDE_NODES) + 1))[1]
         beside = np.median(contrast.at(own[beside_nodes]))
-        supported = found[contrast.at(lines).min(axis=1) >= max(_SUPPORT_SHARE * beside, _LEAST_HU)]
+        is_shown = contrast.at(lines).min(axis=1) >= max(_SUPPORT_SHARE * beside, _LEAST_HU)
+        supported = found[is_shown | (gaps[found] <= contrast.unseen_mm)]
         offers += [(round(gaps[i], 3), int(nodes[nearest[i]]), int(near[i])) for i in supported[:1]]
     return offers
