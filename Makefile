@@ -10,7 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/hepatree demo -o demo --overwrite
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

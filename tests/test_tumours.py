@@ -190,7 +190,6 @@ def bundled():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_bundled_model_finds_a_phantoms_lesions(bundled, seed):
-    """The phantom's lesions come from another simulator than the one that the model learned from."""
     look = Look(pixel_mm=1.25, slice_mm=2.0, contrast_hu=80, noise_hu=10, lesions=5)
     phantom = make_phantom(seed, look=look, crop=True)
     liver = phantom.case.liver.trim()
@@ -213,7 +212,7 @@ def test_a_blank_liver_has_no_lesion(bundled, phantom):
 
 
 def test_the_recipe_trains_and_its_file_runs(phantom, phantom_folder, tmp_path):
-    table = read_table(ROOT / "recipes/tumours.toml") | {"data": [{"kind": "folders", "path": "phantom"}]}
+    table = read_table(ROOT / "recipes/tumours-first.toml") | {"data": [{"kind": "folders", "path": "phantom"}]}
     table["training"] |= {"steps": 3, "batch": 2, "patch": [32, 32, 32]}
     model = train(to_recipe(table, ""), tmp_path, phantom_folder.parent, device="cpu")
     assert open_model(model).info.spec == read_recipe(ROOT / "recipes/tumours.toml").model
