@@ -129,7 +129,7 @@ def test_a_phase_of_another_length_is_not_a_pass(tmp_path, second):
     assert ids(tmp_path) == ["1.1", "1.2"]
 
 
-@pytest.mark.parametrize("series_uid", [None, uid.generate_uid()])
+@pytest.mark.parametrize("series_uid", [None, uid.generate_uid(entropy_srcs=["again"])])
 @pytest.mark.parametrize("slices", [10, 7])
 def test_a_study_exported_twice_with_new_uids(tmp_path, series_uid, slices):
     for name, ct in (("a", CT.crop(np.s_[:, :, :slices])), ("b", CT)):
