@@ -42,7 +42,7 @@ NAMES = {
 TRUNKS = ("MPV", "IVC")
 
 _LEAST_INSIDE, _LEAST_COVERED = 0.55, 0.25  # A major vessel's length in its segments, and its share of them.
-_LEAST_MM = 40.0  # Of centreline in the liver. A stub says too little of where it goes.
+_LEAST_MM = 40.0  # Of centreline in its segments. A stub says too little of where it goes.
 _CANDIDATES = 16  # For each major vessel. The rest are its own twigs.
 _STRAY_ML = 30.0  # A side branch that takes less to other segments does not mark where a vessel begins.
 _PURE_SHARE = 0.85  # A vessel ends where this share of what lies beyond is one lesser vessel's.
@@ -229,7 +229,7 @@ class _Namer:
         hits_ml = np.minimum(self.territories, usual_ml).sum(axis=1)
         reached_ml = np.minimum(self.territories[free].max(axis=0, initial=0), usual_ml).sum()
         fits = free & (inside >= _LEAST_INSIDE) & (lengths[:, major.core].sum(axis=1) >= major.least_core)
-        fits &= self.lengths[:, 1:].sum(axis=1) >= _LEAST_MM
+        fits &= self.lengths[:, list(major.serves)].sum(axis=1) >= _LEAST_MM
         fits &= hits_ml >= _LEAST_COVERED * (usual_ml.sum() + reached_ml) / 2
         scores = 2 * hits_ml / (self.served_ml + usual_ml.sum() + 1e-9)
         ranked = np.flatnonzero(fits)[np.argsort(-scores[fits], kind="stable")]

@@ -102,12 +102,11 @@ class Tree:
             generations[branch] = 0 if not above and may_be_trunk[branch] else above + 1
         return generations
 
-    def attached_percent(self, vein: int) -> float | None:
+    def attached_percent(self, vein: int, with_joins: bool = True) -> float | None:
         """Of the vein's length. None if it has none."""
+        attached = self.attached if with_joins else self.attached & ~self.with_twigs(self.joined)
         lengths_mm = self.lengths_mm * (self.veins == vein)
-        return (
-            round(100 * lengths_mm[self.attached].sum() / lengths_mm.sum(), 1) if lengths_mm.any() else None
-        )
+        return round(100 * lengths_mm[attached].sum() / lengths_mm.sum(), 1) if lengths_mm.any() else None
 
     def with_descendants(self, values: np.ndarray) -> np.ndarray:
         """For each branch, the sum of its own value and all those beyond it."""

@@ -88,7 +88,7 @@ def make_phantom(
     With `real_texture`, the host lends its noise and keeps its own tumours.
     """
     rng = np.random.default_rng(seed)
-    look = look or Look.random(seed)
+    may_be_fatty, look = look is None, look or Look.random(seed)
     host = host or generate_abdomen(rng)
     layout = lay_out(host, rng)
     lesions = place_lesions(layout, look.lesions, rng)
@@ -104,7 +104,7 @@ def make_phantom(
     body = resample(host.ct, fine)
     liver = resample(host.liver, fine)
     kept = smooth(resample(own, fine), 1.5).data if own else np.zeros(1, np.float32)
-    tissue = _paint_parenchyma(body, liver.data, kept, layout, rng)
+    tissue = _paint_parenchyma(body, liver.data, kept, layout, may_be_fatty, rng)
     tumours = paint_lesions(body, liver.data, float(tissue.mean()), lesions, rng) | (kept > HALF)
     _paint_veins(body, veins, tissue, look.contrast_hu, faint_hepatic, rng)
 
@@ -139,7 +139,12 @@ def vein_of(portal: np.ndarray, hepatic: np.ndarray, cava: np.ndarray) -> np.nda
 
 
 def _paint_parenchyma(
-    body: Volume, liver: np.ndarray, kept: np.ndarray, layout: Layout, rng: np.random.Generator
+    body: Volume,
+    liver: np.ndarray,
+    kept: np.ndarray,
+    layout: Layout,
+    may_be_fatty: bool,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Replace the host's liver and its vessels with blank tissue, but for the shares `kept`. Return that."""
     hu, grid = body.data, body.grid
@@ -148,7 +153,8 @@ def _paint_parenchyma(
     host_hu = float(np.median(parenchyma_hu))
     liver_hu = host_hu + rng.uniform(-10, 25)
     if rng.random() < 0.12:
-        liver_hu = rng.uniform(10, 60)
+        fatty_hu = rng.uniform(10, 60)
+        liver_hu = fatty_hu if may_be_fatty else liver_hu
 
     # The host's own portal trunk and vena cava would be vessels without a label.
     cava = layout.in_cava(layout.confluence[2] - 35)

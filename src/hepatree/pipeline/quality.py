@@ -36,13 +36,13 @@ _PLAINLY_LIVER = 0.85  # The model's mean probability in a mask that is certainl
 _MAYBE_BROKEN_PERCENT = 80  # Only below this estimate of the share on the root is a tree traced to find out.
 
 
-def check_contrast_ct(liver_hu: float, seen: Enhancement) -> None:
+def check_contrast_ct(liver_hu: float, seen: Enhancement | None) -> None:
     if not _LIVER_HU[0] <= liver_hu <= _LIVER_HU[1]:
         raise NotALiverScanError(
             f"The liver's median is {liver_hu:.0f} HU, which no liver has. Check that the scan is in "
             "Hounsfield units and that the mask belongs to it."
         )
-    if seen.phase == "unenhanced":
+    if seen and seen.phase == "unenhanced":
         raise NotALiverScanError(
             f"The scan has no contrast agent, so it shows no vessels: the liver's brightest parts have "
             f"{seen.veins_hu:.0f} HU. Give the portal-venous phase."
@@ -136,7 +136,7 @@ def of_names(anatomy: Anatomy) -> Iterator[Finding]:
 
 def of_tree(tree: Tree) -> Iterator[Finding]:
     for vein in ("portal", "hepatic"):
-        if (percent := tree.attached_percent(STRUCTURES[vein].label)) is None:
+        if (percent := tree.attached_percent(STRUCTURES[vein].label, with_joins=False)) is None:
             yield Finding.of(f"no_{vein}_tree", f"There is no {vein} tree.")
         elif percent < _ATTACHED_PERCENT:
             yield Finding.of(f"{vein}_tree_broken", f"Only {percent:.0f}% of the {vein} tree is on its root.")

@@ -99,7 +99,9 @@ def segment_with(
             beside = pool.submit(lesions_and_phase)
             vessels, uncertainty, depth = find_vessels(models["vessels"], ct, organ, contrast.liver_hu)
             tumours, lesions, enhancement = beside.result()
-            quality.check_contrast_ct(contrast.liver_hu, enhancement)
+            # The phase is judged within the liver, so a mask that is not the liver says nothing of it.
+            is_liver = all(finding.code != "liver_not_recognised" for finding in case.findings)
+            quality.check_contrast_ct(contrast.liver_hu, enhancement if is_liver else None)
             # A model that is scored in a region of its own keeps the mask that its paper defines.
             if is_ours := models["vessels"].spec.clean_up.region == "near_liver":
                 vessels = without_tumour_vessels(vessels, tumours)
