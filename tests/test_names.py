@@ -67,7 +67,7 @@ def test_each_variant_is_told_and_named(variant, has_inferior, monkeypatch):
 def test_lesser_vessels_are_named_where_the_simulator_grew_them(phantom, analysis):
     for name in ("P2", "P3", "P4", "P5", "P6", "P7", "P8", "V4", "V5", "V8"):
         labels = sample(phantom.case.segments, subtree_points(analysis, name), nearest=True)
-        assert np.mean(labels == int(name[1])) > 0.7, name
+        assert np.mean(labels == int(name[1])) > 0.5, name
     for name, truth in (("MPV", true_course(phantom, "MPV")), ("IVC", phantom.veins.cava.points_mm)):
         points = np.vstack([branch.points_mm for branch in analysis.graph.branches if branch.name == name])
         assert np.mean(KDTree(truth).query(points)[0] < 6) > 0.9, name

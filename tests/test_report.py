@@ -77,6 +77,7 @@ def test_it_turns_toggles_scrolls_prints_and_keeps_text_as_text(browser, phantom
     paper = np.asarray(Image.open(tmp_path / "page.png"), int)
     assert blue(paper[:, : paper.shape[1] // 2]) > 500
     page.uncheck("#surfaces [value=hepatic]")
+    page.uncheck("#surfaces [value=cava]")
     assert blue(picture(page, "#anatomy")) == 0
 
     page.uncheck("#layers [value=segments]")
