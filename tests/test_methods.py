@@ -51,15 +51,12 @@ def test_each_paper_learns_a_phantom(architecture, patch, seed, tmp_path):
         "card": {"name": "tiny"},
         "model": {"task": "vessels", "architecture": architecture, "preprocessing": PREPROCESSING},
         "data": [{"kind": "folders", "path": str(phantom_folder)}],
-        "training": {"steps": 250, "batch": 4, "patch": patch, "learning_rate": 5e-3, "foreground": 0.8},
+        "training": {"steps": 500, "batch": 4, "patch": patch, "learning_rate": 5e-3, "foreground": 0.8},
     }
     recipe["training"]["seed"] = seed
     model = train(to_recipe(recipe, "it"), tmp_path, tmp_path)
     found = hepatree.segment(phantom.case.ct, liver=phantom.case.liver, model=model).vessels
-    score = overlap(found, phantom.case)
-    if architecture["method"] == "gatsegdiff" and (0.45 if seed == 0 else 0) < score <= 0.55:
-        pytest.xfail(f"a known fault: the tiny GATSegDiff reaches Dice {score:.2f}, short of 0.55")
-    assert score > 0.55
+    assert overlap(found, phantom.case) > 0.55
 
 
 @pytest.mark.parametrize(
