@@ -39,9 +39,9 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "cyst": Kind(0.10, None, (0, 2), (1, 2.5), (0.02, 0.1), 0, 0, 0),
-    "metastasis": Kind(0.50, (-70, -20), (2, 14), (1.5, 6), (0.04, 0.22), 0.2, 0.3, 0.06),
-    "nearly isodense": Kind(0.20, (-25, -11), (2, 11), (1.5, 4), (0.04, 0.16), 0.1, 0.2, 0.03),
+    "cyst": Kind(0.14, None, (0, 2), (1, 2.5), (0.02, 0.1), 0, 0, 0),
+    "metastasis": Kind(0.50, (-85, -20), (2, 14), (1.5, 6), (0.04, 0.22), 0.2, 0.3, 0.06),
+    "nearly isodense": Kind(0.16, (-25, -11), (2, 11), (1.5, 4), (0.04, 0.16), 0.1, 0.2, 0.03),
     "mixed": Kind(0.13, (-32, 6), (14, 30), (1.5, 4), (0.04, 0.16), 0.3, 0.5, 0.2),
     "bright": Kind(0.07, (16, 50), (5, 20), (1.5, 4), (0.04, 0.14), 0.3, 0.4, 0.1),
 }
@@ -62,14 +62,16 @@ _LEAST_RIMMED_MM = 6.0
 """In a lesion of smaller radius, rim and centre blur into one."""
 _LEAST_MASS_MM = 10.0
 """A lesion of smaller radius displaces nothing visibly, and has no room for necrosis or deposits."""
-_MOST_PUSH = 0.45
-"""The share of its radius by which a mass may displace the tissue at its surface."""
+_PUSH, _GIANT_PUSH = (0.15, 0.45), (0.45, 0.7)
+"""The share of its radius by which a mass displaces the tissue at its surface."""
 _PUSHING, _EXOPHYTIC, _MULTIPLE = 0.5, 0.25, 0.5
 """The shares of masses that displace tissue and that grow through the capsule, and of patients with many."""
 _SUBCAPSULAR = 0.35
 """The share of lesions that are put at the surface, where they are easily taken for what lies outside."""
-_MOST_EXOPHYTIC_MM = 45.0
-"""One of greater radius would replace the body wall, so it bulges by pushing alone."""
+_GIANT_MM, _GIANT_EXOPHYTIC = 42.0, 0.55
+"""The radius from which a tumour is a giant, and the share of those that grow through the capsule."""
+_SPRINKLED, _SPRINKLED_RADIUS_MM = 0.6, (3.5, 9.0)
+"""The share of patients with further small lesions, of any kind."""
 _REACH = 1.6
 """How far a lumpy ball and its push may reach, in radii."""
 
@@ -111,6 +113,10 @@ class Patch:
         distance = (z[:, None, None] + y[:, None] + x).sqrt_()
         return box, smooth_field(radius_mm * (1 + lumps), shape, device).sub_(distance)
 
+    def filled(self, depth_mm: Tensor) -> Tensor:
+        """The share of each voxel that lies below a surface."""
+        return (depth_mm / self.spacing_mm.min() + 0.5).clamp_(0, 1)
+
     def mottling(self, like: Tensor, grain_mm: float, rng: np.random.Generator) -> Tensor:
         """A smooth random field of about unit variance."""
         counts = (np.array(like.shape) * self.spacing_mm / grain_mm).astype(int) + 2
@@ -120,35 +126,51 @@ class Patch:
 def add_lesions(
     patch: Patch, liver_hu: float, water_hu: float, large: float, rng: np.random.Generator
 ) -> None:
-    """One patient's lesions, all of one kind. In the share `large` of patients, the first is large."""
-    kind = list(KINDS.values())[rng.choice(len(KINDS), p=[each.share for each in KINDS.values()])]
-    noise = _noise(patch, liver_hu, rng)
-    voxel_mm = patch.spacing_mm.min()
-    fluid_hu = water_hu + rng.uniform(*_FLUID_HU) - liver_hu
-    contrast_hu = rng.uniform(*kind.contrast_hu) if kind.contrast_hu else fluid_hu
-    for index in range(rng.integers(3, 10) if rng.random() < _MULTIPLE else rng.integers(1, 3)):
-        least, most = LARGE_RADIUS_MM if index == 0 and rng.random() < large else SMALL_RADIUS_MM
-        # A first lesion is rarely the smallest, and its satellites rarely the largest.
-        radius_mm = least * (most / least) ** (rng.random() ** (0.5 if index == 0 and least < 10 else 1.2))
-        centre, is_mass = (
-            rng.choice(patch.subcapsular if rng.random() < _SUBCAPSULAR else patch.places),
-            radius_mm > _LEAST_MASS_MM,
-        )
-        box, depth = patch.ball(centre, radius_mm, rng.uniform(*kind.roughness), rng)
-        if is_mass and rng.random() < _PUSHING:
-            _push(patch, box, centre, (1 + depth / ((_REACH - 1) * radius_mm)).clamp_(0, 1), rng)
-        hu, liver, tumours = patch.channels[:, *box]
-        label = (depth / voxel_mm + 0.5).clamp_(0, 1)
-        if _LEAST_RIMMED_MM < radius_mm < _MOST_EXOPHYTIC_MM and rng.random() < _EXOPHYTIC:
-            liver.clamp_(min=label)
+    """One patient's lesions. In the share `large` of patients, the first is large."""
+    noise, fluid_hu = _noise(patch, liver_hu, rng), water_hu + rng.uniform(*_FLUID_HU) - liver_hu
 
+    def some_kind(shares: list[float]) -> tuple[Kind, float]:
+        kind = list(KINDS.values())[rng.choice(len(KINDS), p=np.divide(shares, sum(shares)))]
+        return kind, rng.uniform(*kind.contrast_hu) if kind.contrast_hu else fluid_hu
+
+    def add(kind: Kind, contrast_hu: float, radius_mm: float) -> None:
+        box, depth = _make_room(patch, radius_mm, kind, rng)
+        hu, liver, tumours = patch.channels[:, *box]
         own_hu = np.copysign(max(abs(contrast_hu), _VISIBLE_HU_MM / radius_mm), contrast_hu)
         inner = _interior(patch, depth, radius_mm, kind, own_hu * rng.uniform(0.85, 1.15), fluid_hu, rng)
         # Radiologists draw round all that looks changed, so the fading lies inside the label.
         edge_mm = min(rng.uniform(*kind.edge_mm), 0.7 * radius_mm)
-        share = (depth / edge_mm + min(0.25, 0.5 * voxel_mm / edge_mm)).clamp_(0, 1)
+        share = (depth / edge_mm + min(0.25, 0.5 * patch.spacing_mm.min() / edge_mm)).clamp_(0, 1)
         hu.lerp_(inner.add_(noise[box]).add_(liver_hu), share.mul_(liver))
-        tumours.clamp_(min=label.mul_(liver))
+        tumours.clamp_(min=patch.filled(depth).mul_(liver))
+
+    is_large, usual = rng.random() < large, [each.share for each in KINDS.values()]
+    # Large tumours are seldom even.
+    own = some_kind([each.share * (1 + each.texture_hu[0] / 5 * is_large) for each in KINDS.values()])
+    for index in range(rng.integers(3, 10) if rng.random() < _MULTIPLE else rng.integers(1, 3)):
+        least, most = LARGE_RADIUS_MM if index == 0 and is_large else SMALL_RADIUS_MM
+        # A first lesion is rarely the smallest, and its satellites rarely the largest.
+        add(*own, least * (most / least) ** (rng.random() ** (0.6 if index == 0 else 1.2)))
+    # Small lesions have few voxels, so it takes many to teach them.
+    for _ in range(rng.integers(2, 9) if rng.random() < _SPRINKLED else 0):
+        add(*some_kind(usual), rng.uniform(*_SPRINKLED_RADIUS_MM))
+
+
+def _make_room(patch: Patch, radius_mm: float, kind: Kind, rng: np.random.Generator) -> tuple[Box, Tensor]:
+    """Place a lesion, push the tissue aside and let the liver grow round it. Returns what `ball` does."""
+    centre = rng.choice(patch.subcapsular if rng.random() < _SUBCAPSULAR else patch.places)
+    box, depth = patch.ball(centre, radius_mm, rng.uniform(*kind.roughness), rng)
+    is_giant = radius_mm > _GIANT_MM
+    is_exophytic = radius_mm > _LEAST_RIMMED_MM and rng.random() < (
+        _GIANT_EXOPHYTIC if is_giant else _EXOPHYTIC
+    )
+    # A giant that only grew would replace the body wall, so it pushes that out of its way.
+    if (is_giant and is_exophytic) or (radius_mm > _LEAST_MASS_MM and rng.random() < _PUSHING):
+        push = rng.uniform(*(_GIANT_PUSH if is_giant and is_exophytic else _PUSH))
+        _push(patch, box, centre, (1 + depth / ((_REACH - 1) * radius_mm)).clamp_(0, 1).mul_(push))
+    if is_exophytic:
+        patch.channels[1][box].clamp_(min=patch.filled(depth))
+    return box, depth
 
 
 def _interior(
@@ -190,13 +212,13 @@ def _noise(patch: Patch, liver_hu: float, rng: np.random.Generator) -> Tensor:
     return torch.where(is_plain, noise, invented)
 
 
-def _push(patch: Patch, box: Box, centre: np.ndarray, strength: Tensor, rng: np.random.Generator) -> None:
+def _push(patch: Patch, box: Box, centre: np.ndarray, strength: Tensor) -> None:
     """Move the tissue away from `centre`, which bends vessels and makes the capsule bulge.
 
     Each voxel takes its nearest source, since interpolation would smooth the noise.
     """
     part = patch.channels[:, *box]
-    shrink = 1 - rng.uniform(0.3, 1) * _MOST_PUSH * strength
+    shrink = 1 - strength
     source = torch.zeros_like(strength)
     for axis, (n, middle) in enumerate(zip(strength.shape, centre - [s.start for s in box], strict=True)):
         offsets = (torch.arange(n, device=part.device) - float(middle)).view(n, *(1,) * (2 - axis))
