@@ -46,7 +46,8 @@ def files(phantom, phantom_folder, result, small_scan, tmp_path_factory):
         shutil.copytree(phantom_folder, folder / place)
     shutil.copytree(folder / "demo" / "result", folder / "predictions" / "01")
     (folder / "cases.csv").write_text(*examples("docs/batch.md", "csv"))
-    for name, text in zip(("recipe", "finetune"), examples("docs/training.md", "toml"), strict=True):
+    recipe, finetune, pretraining = examples("docs/training.md", "toml")
+    for name, text in (("recipe", recipe + pretraining), ("finetune", finetune)):
         (folder / f"{name}.toml").write_text(re.sub(r"(steps|count) = \d+", r"\1 = 1", text))
     return folder
 

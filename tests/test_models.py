@@ -36,16 +36,19 @@ def test_the_loss_ignores_what_is_unknown():
 
 @pytest.mark.parametrize("name", bundled_names())
 def test_bundled_weights_come_from_their_recipe_without_ircad(name):
-    info = open_model(name).info
-    for run in info.training.stages():
-        recipe = Recipe.model_validate(run.recipe)
-        assert recipe.model_dump(exclude="card") in [
-            read_recipe(path).model_dump(exclude="card") for path in (ROOT / "recipes").glob(f"{name}*.toml")
-        ]
+    stem = f"{name}-compact" if name in ("gatsegdiff", "ibimhav") else name
+    info, recipe = open_model(name).info, read_recipe(ROOT / "recipes" / f"{stem}.toml")
+    # How the weights were handed on does not matter, nor does a time budget that a run did not reach.
+    aside = {"card": True, "pretraining": True, "training": {"start_from", "minutes"}}
+    for run, written in zip(info.training.stages(), [*recipe.pretraining, recipe], strict=True):
+        assert Recipe.model_validate(run.recipe).model_dump(exclude=aside) == written.model_dump(
+            exclude=aside
+        )
+        assert run.steps == written.training.steps
         assert all(
             re.search("lits|crlm|generated abdomen", case) and "ircad" not in case for case in run.cases
         )
-    assert any(info.card == read_recipe(path).card for path in (ROOT / "recipes").glob(f"{name}*.toml"))
+    assert info.card == recipe.card
     assert info.card.licence == "CC-BY-SA-4.0"
 
 

@@ -113,6 +113,43 @@ def test_fine_tuning_starts_from_the_given_weights(run, phantom_folder, tmp_path
         train(read_recipe(recipe_file(tmp_path, start, ("[16, 16]", "[8, 8]"))), tmp_path / "b", tmp_path)
 
 
+def test_pretraining_is_the_same_as_runs_by_hand_and_is_not_done_twice(phantom_folder, tmp_path):
+    def weights(name, *changes):
+        recipe = read_recipe(recipe_file(tmp_path, ("[[validation]]", "[[data]]"), *changes))
+        heard.clear()
+        model = train(recipe, tmp_path / name, phantom_folder.parent, report=lambda *news: heard.append(news))
+        return load_file(model)
+
+    heard = []
+    weights("first", ("steps = 300", "steps = 3"), ("noise_hu = 5", "noise_hu = 9"))
+    by_hand = weights(
+        "second", ("steps = 300", f"steps = 2\nstart_from = '{tmp_path}/first/model.safetensors'")
+    )
+    earlier = "[[pretraining]]\ntraining.steps = 3\naugmentation.noise_hu = 9\n[training]\nsteps = 2"
+    both = ("[training]\nsteps = 300", earlier)
+    torch.testing.assert_close(weights("both", both), by_hand, atol=0, rtol=0)
+    assert [run.steps for run in open_model(tmp_path / "both/model.safetensors").info.stages()] == [3, 2]
+    assert "Pretraining 1: training" in {news[0] for news in heard}
+
+    (tmp_path / "both/model.safetensors").unlink()
+    torch.testing.assert_close(weights("both", both), by_hand, atol=0, rtol=0)
+    assert not any(news[0].startswith("Pretraining") for news in heard)
+    (tmp_path / "both/model.safetensors").unlink()
+    with pytest.raises(InputError, match="other settings"):
+        weights("both", both, ("noise_hu = 9", "noise_hu = 8"))
+
+
+def test_pretraining_holds_out_the_same_cases(tmp_path):
+    earlier = """split = { kind = "k-fold", folds = 3 }
+[[pretraining]]
+split = { kind = "k-fold", folds = 2 }
+[[pretraining]]
+data = [{ kind = "phantoms", count = 1, seed = 1 }]
+[card]"""
+    recipe = read_recipe(recipe_file(tmp_path, ("[card]", earlier))).on_fold(3)
+    assert [run.split for run in recipe.pretraining] == [recipe.split, None]
+
+
 LIVER = (
     ('task = "vessels"', 'task = "liver"'),
     (

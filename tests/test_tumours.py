@@ -229,8 +229,9 @@ def test_a_blank_liver_has_no_lesion(bundled, phantom):
 
 
 def test_the_recipe_trains_and_its_file_runs(phantom, phantom_folder, tmp_path):
-    table = read_table(ROOT / "recipes/tumours-first.toml") | {
-        "data": [{"kind": "folders", "path": "phantom"}]
+    table = read_table(ROOT / "recipes/tumours.toml") | {
+        "data": [{"kind": "folders", "path": "phantom"}],
+        "pretraining": [],
     }
     table["training"] |= {"steps": 3, "batch": 2, "patch": [32, 32, 32]}
     model = train(to_recipe(table, ""), tmp_path, phantom_folder.parent, device="cpu")

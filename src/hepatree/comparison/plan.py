@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from hepatree.errors import InputError
 from hepatree.models.file import ModelFile, open_model
 from hepatree.models.settings import Settings, explain
-from hepatree.training.recipe import Recipe, read_table, to_recipe
+from hepatree.training.recipe import Recipe, merged, read_table, to_recipe
 
 Table = dict[str, Any]
 
@@ -64,7 +64,7 @@ def _resolve(table: Table, path: Path) -> Plan:
         raise InputError(
             f"Two methods in {path} differ only in case, so they may share a folder. Rename one."
         )
-    base = _merged(read_table(path.parent / file.recipe), file.shared)
+    base = merged(read_table(path.parent / file.recipe), file.shared)
     common = {key: base[key] for key in ("data", "validation", "split") if key in base}
     methods: dict[str, Recipe | ModelFile] = {}
     for name, method in file.methods.items():
@@ -74,17 +74,9 @@ def _resolve(table: Table, path: Path) -> Plan:
                 raise InputError(f"Method {name} in {path} uses a finished model, so it takes no other key.")
             methods[name] = open_model(method.use, "vessels")
             continue
-        own = _merged(read_table(path.parent / method.recipe), file.shared) if method.recipe else base
+        own = merged(read_table(path.parent / method.recipe), file.shared) if method.recipe else base
         # The recipe's card, licence included, speaks of other data.
         methods[name] = to_recipe(
-            _merged(own, changes) | common | {"card": {"name": name}}, f"Method {name} in {path}"
+            merged(own, changes) | common | {"card": {"name": name}}, f"Method {name} in {path}"
         )
     return Plan(to_recipe(base, f"{file.recipe} with the [shared] table of {path}"), methods)
-
-
-def _merged(old: Table, new: Table) -> Table:
-    """Tables merge key by key, unless they name another `method` or `kind`. All else is replaced."""
-    if any(key in new and new[key] != old.get(key) for key in ("method", "kind")):
-        return new
-    both = (key for key in new if isinstance(new[key], dict) and isinstance(old.get(key), dict))
-    return old | new | {key: _merged(old[key], new[key]) for key in both}

@@ -14,10 +14,10 @@ from hepatree.inference.predictor import Predictor
 from hepatree.inference.vessels import HILUM_MM, find_vessels
 from hepatree.io.atomic import staged
 from hepatree.io.nifti import write_nifti
-from hepatree.models.file import ModelFile, open_model
+from hepatree.models.file import ModelFile
 from hepatree.training.examples import held_out_cases
 from hepatree.training.recipe import Recipe
-from hepatree.training.trainer import MODEL, Report, train
+from hepatree.training.trainer import MODEL, Report, open_finished, train
 
 _TOLERANCE_MM = 1.0
 
@@ -48,12 +48,7 @@ def train_all(
                 report(f"{name}, fold {fold}", share if stage == "Training" else 0, note or stage)
 
             train(recipe, run, data_root, device=device, overwrite=overwrite, report=tell)
-        file = open_model(run / MODEL)
-        if not file.info.training or recipe.difference(Recipe.model_validate(file.info.training.recipe)):
-            raise InputError(
-                f"{file.path} comes from other settings. Choose another folder, or pass `overwrite`."
-            )
-        return file.with_spec(recipe.model)  # Its sampling or clean-up may be new.
+        return open_finished(run, recipe).with_spec(recipe.model)  # Its sampling or clean-up may be new.
 
     return {
         name: [model(name, method.on_fold(n), n) if isinstance(method, Recipe) else method for n in folds]

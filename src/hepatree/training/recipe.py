@@ -11,6 +11,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
@@ -110,6 +111,8 @@ class Recipe(Settings):
     split: Split | None = None
     augmentation: Augmentation = Augmentation()
     training: Training
+    pretraining: tuple[Recipe, ...] = ()
+    """Runs that come first, in order. Each hands its weights to the next, and the last to this one."""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -130,6 +133,8 @@ class Recipe(Settings):
                 "augmentation.fatty_liver, tumours and masses are for liver models, and for tumour models "
                 "that take the ct and the liver"
             )
+        if self.pretraining and any(run.training.start_from for run in (*self.pretraining[1:], self)):
+            raise ValueError("with [[pretraining]], only the first of them may have training.start_from")
         if changes.loose_liver and "liver" not in self.model.inputs[1:]:
             raise ValueError("augmentation.loose_liver needs the liver as a further input")
         return self
@@ -142,14 +147,18 @@ class Recipe(Settings):
     def on_fold(self, fold: int) -> Recipe:
         if self.split is None:
             raise InputError("The recipe has no [split], so it has no folds.")
-        return self.model_copy(update={"split": self.split.model_copy(update={"fold": fold})})
+        split = self.split.model_copy(update={"fold": fold})
+        earlier = tuple(run.on_fold(fold) if run.split else run for run in self.pretraining)
+        return self.model_copy(update={"split": split, "pretraining": earlier})
 
     def difference(self, other: Recipe) -> str | None:
         """The first table in which the two differ in a way that changes the weights."""
-        mine, theirs = (
-            dict(each) | {"card": None, "model": each.model.trained_part()} for each in (self, other)
-        )
+        mine, theirs = self._trained_part(), other._trained_part()
         return next((key for key in mine if mine[key] != theirs[key]), None)
+
+    def _trained_part(self) -> dict[str, Any]:
+        earlier = [run._trained_part() for run in self.pretraining]
+        return dict(self) | {"card": None, "model": self.model.trained_part(), "pretraining": earlier}
 
 
 def read_table(path: Path) -> dict[str, Any]:
@@ -157,15 +166,36 @@ def read_table(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
 
+def merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key, unless they name another `method` or `kind`. All else is replaced."""
+    if any(key in new and new[key] != old.get(key) for key in ("method", "kind")):
+        return new
+    both = (key for key in new if isinstance(new[key], dict) and isinstance(old.get(key), dict))
+    return old | new | {key: merged(old[key], new[key]) for key in both}
+
+
 def to_recipe(table: dict[str, Any], source: object) -> Recipe:
-    """When fine-tuning, [model] may be left out."""
+    """When fine-tuning, [model] may be left out. Each [[pretraining]] holds what differs from the rest."""
     base = table["training"].get("start_from") if isinstance(table.get("training"), dict) else None
     if "model" not in table and isinstance(base, str):
         table = table | {"model": open_model(base).info.spec}
     try:
-        return Recipe.model_validate(table)
+        last = Recipe.model_validate(table | {"pretraining": ()})
+        earlier = TypeAdapter(list[dict[str, Any]]).validate_python(table.get("pretraining", []))
+        return Recipe.model_validate(
+            dict(last) | {"pretraining": [_earlier_run(table, changes) for changes in earlier]}
+        )
     except ValidationError as error:
         raise InputError(f"{source} is not a valid recipe: {explain(error)}.") from error
+
+
+def _earlier_run(table: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """It holds out the same cases, or a test case could be learned before the test."""
+    run = merged(table, changes) | {"pretraining": (), "split": table.get("split")}
+    is_simulated = isinstance(run["data"], list) and all(
+        isinstance(source, dict) and source.get("kind") == "phantoms" for source in run["data"]
+    )
+    return run | {"split": None} if is_simulated else run
 
 
 def read_recipe(path: Path) -> Recipe:

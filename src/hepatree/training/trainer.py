@@ -58,12 +58,46 @@ def train(
     overwrite: bool = False,
     report: Report = lambda stage, share, note: None,
 ) -> Path:
-    """Train into `folder`, resuming from its checkpoint if it has one, and return the model file."""
+    """Train into `folder`, resuming from its checkpoints if it has any, and return the model file."""
     check_writable(folder, [MODEL], overwrite)
+    if (folder / CHECKPOINT).exists() and not overwrite:
+        read_position(folder / CHECKPOINT, recipe)  # Refuse another recipe's folder before hours of work.
+    base = None
+    for number, earlier in enumerate(recipe.pretraining, start=1):
+        place = folder / f"pretraining-{number}"
+        if overwrite or not (place / MODEL).exists():
+            _run(earlier, base, place, data_root, device, overwrite, _within(f"Pretraining {number}", report))
+        base = open_finished(place, earlier)
+    return _run(recipe, base, folder, data_root, device, overwrite, report)
+
+
+def open_finished(folder: Path, recipe: Recipe) -> ModelFile:
+    """The model that a run of this recipe left in `folder`."""
+    file = open_model(folder / MODEL)
+    if not file.info.training or recipe.difference(Recipe.model_validate(file.info.training.recipe)):
+        raise InputError(
+            f"{file.path} comes from other settings. Choose another folder, or pass `overwrite`."
+        )
+    return file
+
+
+def _within(run: str, report: Report) -> Report:
+    return lambda stage, share, note: report(f"{run}: {stage.lower()}", share, note)
+
+
+def _run(
+    recipe: Recipe,
+    base: ModelFile | None,
+    folder: Path,
+    data_root: Path,
+    device: str,
+    overwrite: bool,
+    report: Report,
+) -> Path:
     checkpoint = folder / CHECKPOINT
     resumed = read_position(checkpoint, recipe) if checkpoint.exists() and not overwrite else None
     settings = recipe.training
-    base = open_model(settings.start_from) if settings.start_from else None
+    base = open_model(settings.start_from) if settings.start_from else base
     if base and base.path and base.path.resolve() == (folder / MODEL).resolve():
         raise InputError(f"The run would replace {base.path}, which it starts from. Choose another folder.")
     torch.manual_seed(settings.seed)
