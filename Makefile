@@ -12,7 +12,8 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-lint: $(VENV)/.installed-dev
+lint: $(VENV)/.installed-dev node_modules/.package-lock.json
+	npm run --silent lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -33,6 +34,9 @@ $(VENV)/.installed: pyproject.toml constraints.txt .python-version | python
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent
 
 # The peer that the benchmark times lives apart from the product.
 $(NNUNET)/.installed: benchmarks/nnunet.txt .python-version | python

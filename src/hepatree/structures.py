@@ -33,11 +33,12 @@ def _part(key: str, label: int, name: str, colour: tuple[int, int, int]) -> Stru
     return Structure(key, "resection", label, name, colour, ("10200004", "Liver"), has_mesh=False)
 
 
+# The colours that are shown together stay apart for those who cannot tell red from green.
 # fmt: off
 STRUCTURES = {each.key: each for each in (
     Structure("liver", "liver", 1, "Liver", (200, 140, 110), ("10200004", "Liver"),
               ("whole liver", "liver parenchyma")),
-    Structure("portal", "veins", 1, "Portal vein", (255, 80, 130), ("32764006", "Portal vein"),
+    Structure("portal", "veins", 1, "Portal vein", (235, 70, 115), ("32764006", "Portal vein"),
               ("portal vein and splenic vein", "portal and splenic vein", "portal tree", "vena portae",
                "v portal", "pv", "main portal vein", "left portal vein", "right portal vein")),
     Structure("hepatic", "veins", 2, "Hepatic veins", (60, 150, 255), ("8993003", "Hepatic vein"),
@@ -45,24 +46,24 @@ STRUCTURES = {each.key: each for each in (
                "left hepatic vein", "middle hepatic vein", "right hepatic vein", "lhv", "mhv", "rhv")),
     Structure("undetermined", "veins", 3, "Undetermined vessel", (200, 200, 200),
               ("59820001", "Blood vessel")),
-    Structure("cava", "veins", 4, "Vena cava", (125, 110, 225), ("64131007", "Inferior vena cava"),
+    Structure("cava", "veins", 4, "Vena cava", (95, 75, 200), ("64131007", "Inferior vena cava"),
               ("ivc", "v venacava i")),
-    _segment(1, (240, 228, 66), "71133005", "Caudate lobe of liver"),
+    _segment(1, (150, 95, 70), "71133005", "Caudate lobe of liver"),
     _segment(2, (86, 180, 233), "277956007", "Couinaud hepatic segment II"),
-    _segment(3, (0, 190, 140), "277957003", "Couinaud hepatic segment III"),
-    _segment(4, (230, 159, 0), "277958008", "Couinaud hepatic segment IV"),
-    _segment(5, (204, 121, 200), "277959000", "Couinaud hepatic segment V"),
-    _segment(6, (150, 220, 90), "277960005", "Couinaud hepatic segment VI"),
-    _segment(7, (110, 130, 255), "277961009", "Couinaud hepatic segment VII"),
-    _segment(8, (90, 230, 230), "277962002", "Couinaud hepatic segment VIII"),
-    Structure("tumours", "tumours", 1, "Tumour", (250, 215, 60), ("108369006", "Neoplasm"),
+    _segment(3, (0, 158, 115), "277957003", "Couinaud hepatic segment III"),
+    _segment(4, (225, 140, 30), "277958008", "Couinaud hepatic segment IV"),
+    _segment(5, (200, 100, 175), "277959000", "Couinaud hepatic segment V"),
+    _segment(6, (185, 225, 160), "277960005", "Couinaud hepatic segment VI"),
+    _segment(7, (80, 90, 225), "277961009", "Couinaud hepatic segment VII"),
+    _segment(8, (190, 240, 250), "277962002", "Couinaud hepatic segment VIII"),
+    Structure("tumours", "tumours", 1, "Tumour", (255, 225, 50), ("108369006", "Neoplasm"),
               ("liver tumor", "hepatic tumor", "lesion", "liver lesion", "mass", "liver mass", "nodule",
                "metastasis", "metastases", "liver metastasis", "liver metastases", "hcc", "gtv",
                "4147007", "52988006", "86049000", "14799000"), is_lesion=True),
-    _part("intact", 1, "Intact remnant", (70, 190, 110)),
-    _part("removed", 2, "Removed liver", (235, 75, 60)),
-    _part("without_inflow", 3, "Remnant without inflow", (255, 165, 40)),
-    _part("without_drainage", 4, "Remnant without drainage", (170, 110, 255)),
+    _part("intact", 1, "Intact remnant", (80, 190, 170)),
+    _part("removed", 2, "Removed liver", (215, 85, 20)),
+    _part("without_inflow", 3, "Remnant without inflow", (255, 240, 215)),
+    _part("without_drainage", 4, "Remnant without drainage", (150, 90, 235)),
 )}
 # fmt: on
 

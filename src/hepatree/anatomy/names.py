@@ -40,6 +40,20 @@ NAMES = {
 }
 """Each name's vein."""
 TRUNKS = ("MPV", "IVC")
+FULL_NAMES = {
+    "MPV": "main portal vein",
+    "RPV": "right portal vein",
+    "RAPV": "right anterior portal vein",
+    "RPPV": "right posterior portal vein",
+    "LPV": "left portal vein",
+    **{f"P{n}": f"portal branch to segment {n}" for n in range(1, 9)},
+    "IVC": "vena cava",
+    "RHV": "right hepatic vein",
+    "MHV": "middle hepatic vein",
+    "LHV": "left hepatic vein",
+    "IRHV": "inferior right hepatic vein",
+    **{f"V{n}": f"middle vein's tributary from segment {n}" for n in (4, 5, 8)},
+}
 
 _LEAST_INSIDE, _LEAST_COVERED = 0.55, 0.25  # A major vessel's length in its segments, and its share of them.
 _LEAST_MM = 40.0  # Of centreline in its segments. A stub says too little of where it goes.
@@ -87,21 +101,36 @@ class Evidence(NamedTuple):
     """One for each segment."""
 
 
-def name_vessels(tree: Tree, evidence: Evidence, in_cava: np.ndarray) -> Naming:
-    """`in_cava` is for each point of the tree."""
-    namer = _Namer(tree, evidence, in_cava)
+def name_vessels(tree: Tree, evidence: Evidence, in_cava: np.ndarray, given: Mapping[int, str]) -> Naming:
+    """`in_cava` is for each point of the tree. The `given` names hold, each from its branch on."""
+    namer = _Namer(tree, evidence, in_cava, given)
     variant, common_trunk = namer.portal(), namer.hepatic()
+    namer.impose()
     return Naming(namer.names, True, variant, common_trunk)
 
 
 class _Namer:
-    def __init__(self, tree: Tree, evidence: Evidence, in_cava: np.ndarray) -> None:
+    def __init__(self, tree: Tree, evidence: Evidence, in_cava: np.ndarray, given: Mapping[int, str]) -> None:
         self.tree, self.in_cava = tree, in_cava
+        # A liver has one of each major vessel, so the last branch that was given its name has it.
+        self.given_majors = {name: branch for branch, name in given.items() if name in MAJORS}
+        self.given = {at: name for at, name in given.items() if self.given_majors.get(name, at) == at}
         self.lengths, self.territories, self.segments_ml = evidence
         self.served_ml = self.territories.sum(axis=1)
         # Where a branch lies and what it serves count alike.
         self.shares = (_shares(self.lengths) + _shares(self.territories)) / 2
         self.names = np.full(len(tree.parents), "", "U4")
+
+    def impose(self) -> None:
+        for branch, name in sorted(self.given.items()):
+            if self.names[branch] == name and name in MAJORS:
+                continue
+            if name in ("", "RPV", "MPV", "IVC"):  # What lies beyond has names of its own.
+                course = self.tree.subtree(branch) & (self.names == self.names[branch])
+                self.names[course if self.names[branch] and not name else branch] = name
+            else:
+                self.names[self.tree.subtree(branch)] = ""
+                self._run(branch, name, {})
 
     def portal(self) -> PortalVariant | None:
         tree, starts = self.tree, self._majors(PORTAL, self.tree.veins == PORTAL, self.segments_ml)
@@ -198,8 +227,11 @@ class _Namer:
 
     def _majors(self, vein: int, free: np.ndarray, segments_ml: np.ndarray) -> dict[str, int]:
         """The first branch of each that is found."""
+        denied = np.isin(np.arange(len(free)), [at for at, name in self.given.items() if name != "RPV"])
         options = {
-            name: self._options(major, free, segments_ml)
+            name: {self.given_majors[name]: len(MAJORS)}
+            if name in self.given_majors
+            else self._options(major, free & ~self.tree.with_twigs(denied), segments_ml)
             for name, major in MAJORS.items()
             if major.vein == vein
         }
@@ -238,7 +270,10 @@ class _Namer:
     def _origin(self, name: str, starts: dict[str, int], free: np.ndarray) -> int:
         """A vessel begins where it parts from the other major ones, or from a large branch to elsewhere."""
         branch, own = starts[name], [1, *MAJORS[name].serves]
+        if name in self.given_majors:
+            return branch
         taken = {step for other, start in starts.items() if other != name for step in self.tree.way_to(start)}
+        taken |= self.given.keys()
         while (parent := self.tree.parents[branch]) >= 0 and free[parent] and parent not in taken:
             added_ml = self.territories[parent] - self.territories[branch]
             is_trunk = len(starts) == 1 and self.tree.generations[parent] == 0 and MAJORS[name].vein == PORTAL
@@ -250,7 +285,7 @@ class _Namer:
     def _is_a_main_vein(self, name: str, starts: dict[str, int]) -> bool:
         """Or is it only a tributary of a larger neighbour, which grew into the room of a missing one?"""
         tree, start = self.tree, starts[name]
-        if (parent := tree.parents[start]) < 0 or not self.in_cava.any():
+        if (parent := tree.parents[start]) < 0 or not self.in_cava.any() or name in self.given_majors:
             return True
         if np.linalg.norm(tree.points_mm[self.in_cava] - tree.points_mm[tree.starts[start]], axis=1).min() < (
             _FROM_CAVA_MM

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from hepatree.anatomy.names import NAMES
@@ -16,9 +17,11 @@ from hepatree.models.settings import explain
 type Point = tuple[float, float, float]
 type Side = Literal["right", "left", "anterior", "posterior", "inferior", "superior"]
 """Along L, P and S in turn, first the negative way."""
+SIDES = get_args(Side.__value__)
 type Words = str | int | Iterable[str | int]
 
 _LEAST_AREA_MM2 = 5.0  # Of the triangle. Points that span less do not fix a plane.
+_ARM_MM = 50.0  # From the centre of a plane that is given by its normal, to its points.
 _HEIGHT_CM, _WEIGHT_KG = (45, 250), (2, 400)
 _MASS_INDEX = (9, 100)  # In kg/m2. Inches for centimetres, or the two swapped, fall outside.
 _LEAST_ADULT_M2 = 1.0  # Vauthey's line is for adults, and reaches zero at 0.63.
@@ -48,7 +51,9 @@ def _lesions(items: Words) -> tuple[int, ...]:
     return tuple(sorted(set(map(int, _words(items)))))
 
 
-class _Value(BaseModel):
+class Value(BaseModel):
+    """It cannot change, and refuses keys that it does not know."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @classmethod
@@ -59,11 +64,21 @@ class _Value(BaseModel):
             raise InputError(f"The {cls.__name__.lower()} is not valid: {explain(error)}.") from error
 
 
-class Plane(_Value):
+class Plane(Value):
     points_mm: tuple[Point, Point, Point]
     """In LPS."""
     side: Side | None = None
     """The one that is removed. By default it is the one with the lesions."""
+
+    @classmethod
+    def facing(cls, centre_mm: ArrayLike, normal: ArrayLike) -> Plane:
+        """The normal points to the side that is removed. The plane's own `normal` then does too."""
+        way, axis = np.array(normal, float), int(np.abs(normal).argmax())
+        first = np.cross(way, np.eye(3)[np.abs(way).argmin()])
+        arms = np.array([first, np.cross(way, first)])
+        arms *= _ARM_MM / np.linalg.norm(arms, axis=1, keepdims=True).clip(1e-9)
+        points = np.array([arms[0], arms[1], -arms[0] - arms[1]]) + centre_mm
+        return cls.of(points_mm=points.round(3).tolist(), side=SIDES[2 * axis + (way[axis] > 0)])
 
     @property
     def normal(self) -> np.ndarray:
@@ -77,7 +92,7 @@ class Plane(_Value):
         return self
 
 
-class Plan(_Value):
+class Plan(Value):
     """All that it names is removed together."""
 
     schema_version: Literal[1] = 1
@@ -99,6 +114,10 @@ class Plan(_Value):
     def has_ids(self) -> bool:
         return any(isinstance(vessel, int) for vessel in (*self.keep, *self.divide))
 
+    @property
+    def given_margin_mm(self) -> float | None:
+        return self.margin_mm if "margin_mm" in self.model_fields_set else None
+
     def __add__(self, other: Plan) -> Plan:
         """Where the two disagree about a vessel, the other has the last word."""
         return Plan(
@@ -107,7 +126,7 @@ class Plan(_Value):
             divide=(*(vessel for vessel in self.divide if vessel not in other.keep), *other.divide),
             wedge=self.wedge + other.wedge,
             planes=self.planes + other.planes,
-            margin_mm=(other if "margin_mm" in other.model_fields_set else self).margin_mm,
+            margin_mm=(self if other.given_margin_mm is None else other).margin_mm,
             tree_sha256=self.tree_sha256 or other.tree_sha256,
             tumours_sha256=self.tumours_sha256 or other.tumours_sha256,
         )
@@ -126,7 +145,7 @@ class Plan(_Value):
         return text[:1].upper() + text[1:]
 
 
-class Body(_Value):
+class Body(Value):
     height_cm: float | None = None
     weight_kg: float | None = None
     recipient_weight_kg: float | None = None

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import get_args
 
 import numpy as np
 from scipy import ndimage
 
-from hepatree.anatomy.plan import Plan, Plane, Side
+from hepatree.anatomy.plan import SIDES, Plan, Plane
 from hepatree.anatomy.territories import Anatomy
 from hepatree.errors import InputError
 from hepatree.geometry import Volume, resample_labels, sample
@@ -57,10 +56,11 @@ class Removal:
         taken = np.zeros(len(points_mm), bool)
         for number in self.plan.wedge:
             taken |= self.anatomy.lesions[number - 1].is_within(points_mm, self.plan.margin_mm)
-        for plane, normal in zip(self.plan.planes, self._normals, strict=True):
+        for plane, normal in zip(self.plan.planes, self.normals, strict=True):
             taken |= (points_mm - plane.points_mm[0]) @ normal > 0
         return taken
 
+    @cached_property
     def on_lattice(self) -> Volume:
         """Continued past the liver's surface, so that its only border is the cut."""
         cells = self.anatomy.parenchyma.cells
@@ -69,13 +69,12 @@ class Removal:
     @cached_property
     def border(self) -> Volume:
         """The cells of the lattice on both sides of the cut."""
-        removed = self.on_lattice()
+        removed = self.on_lattice
         return removed.with_data(ndimage.morphological_gradient(removed.data.view(np.uint8), 3) > 0)
 
-    def mask(self) -> Volume:
-        """On the case's grid. Only voxels near the cut are asked one by one."""
-        tissue = self.anatomy.tissue
-        removed, near = (resample_labels(each, tissue.grid).data for each in (self.on_lattice(), self.border))
+    def mask(self, tissue: Volume) -> Volume:
+        """Of the liver's tissue, on any grid. Only voxels near the cut are asked one by one."""
+        removed, near = (resample_labels(each, tissue.grid).data for each in (self.on_lattice, self.border))
         near &= tissue.data
         removed.T[near.T] = self.removes(tissue.with_data(near).points_mm())
         return tissue.with_data(removed & tissue.data)
@@ -99,18 +98,18 @@ class Removal:
         return float(np.quantile(np.r_[upper, lower], len(lower) / (len(upper) + len(lower)))) + 1e-3
 
     @cached_property
-    def _normals(self) -> list[np.ndarray]:
+    def normals(self) -> list[np.ndarray]:
         """Towards each plane's removed side."""
         return [self._towards_removed(plane) * plane.normal for plane in self.plan.planes]
 
     def _towards_removed(self, plane: Plane) -> int:
-        normal, sides = plane.normal / np.linalg.norm(plane.normal), get_args(Side.__value__)
+        normal = plane.normal / np.linalg.norm(plane.normal)
         if np.ptp(np.sign((self.anatomy.parenchyma.points_mm - plane.points_mm[0]) @ normal)) < 2:
             raise InputError("The plane misses the liver. Its points are in LPS millimetres, as in DICOM.")
         axis = int(np.abs(normal).argmax())
-        choice = f"Say which goes with `side`: {' or '.join(sides[2 * axis : 2 * axis + 2])}."
+        choice = f"Say which goes with `side`: {' or '.join(SIDES[2 * axis : 2 * axis + 2])}."
         if plane.side:
-            axis, is_positive = divmod(sides.index(plane.side), 2)
+            axis, is_positive = divmod(SIDES.index(plane.side), 2)
             if abs(normal[axis]) < _FACING:
                 raise InputError(f"The plane has no {plane.side} side. {choice}")
             return 1 if (normal[axis] > 0) == is_positive else -1

@@ -121,7 +121,7 @@ class Outcome:
     @cached_property
     def side(self) -> Volume:
         """From 0 in the remnant to 1 in what is removed, on the lattice. The cut is where it is one half."""
-        removed = self.removal.on_lattice()
+        removed = self.removal.on_lattice
         return removed.with_data(ndimage.gaussian_filter(removed.data.astype(np.float32), _SMOOTHING_CELLS))
 
     @cached_property
@@ -131,17 +131,19 @@ class Outcome:
         slopes = np.linalg.norm(np.gradient(np.pad(self.side.data, 1, "edge")), axis=0)[1:-1, 1:-1, 1:-1]
         return float((slopes * lattice.data).sum() * lattice.grid.spacing_mm[0] ** 2)
 
-    def labels(self) -> Volume:
-        """The label map `resection`. What lacks both inflow and drainage is labelled as without inflow."""
-        cells, tissue, labels = (
-            self.anatomy.parenchyma.cells,
-            self.anatomy.tissue,
-            np.full(len(self.remnant), INTACT),
-        )
+    @cached_property
+    def losses(self) -> Volume:
+        """The label that each cell of the lattice has if it stays. Lack of inflow outranks congestion."""
+        cells, labels = self.anatomy.parenchyma.cells, np.full(len(self.remnant), INTACT)
         for label, lost in ((NO_DRAINAGE, self.congested), (NO_INFLOW, self.starved)):
             labels[lost if lost is not None else []] = label
-        fine = resample_labels(cells.with_data(labels[cells.data]), tissue.grid).data
-        return tissue.with_data(np.where(self.removal.mask().data, REMOVED, fine * tissue.data))
+        return cells.with_data(labels[cells.data])
+
+    def labels(self, tissue: Volume | None = None) -> Volume:
+        """The label map `resection`, or its part on the grid of some of the liver's `tissue`."""
+        tissue = tissue or self.anatomy.tissue
+        fine = resample_labels(self.losses, tissue.grid).data
+        return tissue.with_data(np.where(self.removal.mask(tissue).data, REMOVED, fine * tissue.data))
 
 
 def resect(anatomy: Anatomy, plan: Plan, body: Body | None = None) -> Resection:

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from hepatree.anatomy.names import Evidence, Naming, name_vessels
+from hepatree.anatomy.names import NAMES, TRUNKS, Evidence, Naming, name_vessels
+from hepatree.anatomy.plan import Point
 from hepatree.anatomy.tree import CONDUIT_MM, Tree
 from hepatree.anatomy.tumours import LesionShape, lesion_masks
 from hepatree.case import Case
@@ -88,6 +89,8 @@ class Anatomy:
 
     case: Case
     tree: Tree
+    given_names: tuple[tuple[Point, str], ...] = ()
+    """A reviewer's, each with a point of the branch that its vessel begins with."""
 
     @cached_property
     def cava(self) -> Volume:
@@ -126,13 +129,24 @@ class Anatomy:
             territories += np.bincount(places, parenchyma.ml * is_near, 9 * count).reshape(count, 9)
         segments_ml = np.bincount(parenchyma.segments, parenchyma.ml, 9)
         evidence = Evidence(tree.with_descendants(lengths), tree.with_descendants(territories), segments_ml)
-        return name_vessels(tree, evidence, self.in_cava)
+        given = {tree.branch_at(point_mm): name for point_mm, name in self.given_names}
+        given_names = {
+            branch: name
+            for branch, name in given.items()
+            if branch is not None and (not name or NAMES[name] == tree.veins[branch])
+        }
+        return name_vessels(tree, evidence, self.in_cava, given_names)
 
     @cached_property
     def begins(self) -> np.ndarray:
         """For each branch, whether a named vessel begins with it."""
         names, parents = self.naming.names, self.tree.parents
         return (names != "") & ((parents < 0) | (names != names[parents]))
+
+    @cached_property
+    def is_trunk(self) -> np.ndarray:
+        """For each branch, whether it is a vein's root, or part of the main portal vein or the vena cava."""
+        return (self.tree.attached & (self.tree.parents < 0)) | np.isin(self.naming.names, TRUNKS)
 
     @cached_property
     def tissue(self) -> Volume:
@@ -148,6 +162,11 @@ class Anatomy:
     @cached_property
     def lesions(self) -> list[LesionShape]:
         return list(map(LesionShape, lesion_masks(self.case["tumours"]))) if self.case.get("tumours") else []
+
+    def lesion_at(self, point_mm: Point) -> int | None:
+        """The number of the lesion that holds the point."""
+        holds = (sample(each.mask, np.array([point_mm]), nearest=True)[0] for each in self.lesions)
+        return next((number for number, is_here in enumerate(holds, start=1) if is_here), None)
 
     def sound_ml(self, points: np.ndarray) -> float:
         """Of these points of the parenchyma, or these shares of them, without tumour."""

@@ -5,10 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 
 from hepatree.structures import HEPATIC
 
 CONDUIT_MM = 16.0  # A vessel this wide, such as the vena cava, passes blood on and has no territory.
+_SAME_POINT_MM = 0.02  # Points are kept to 0.01 mm.
 _TRUNK_SHARE = 0.9  # The trunk goes on past a fork if this share of the tree's length lies beyond.
 
 
@@ -102,6 +105,9 @@ class Tree:
             generations[branch] = 0 if not above and may_be_trunk[branch] else above + 1
         return generations
 
+    def has_ids_of(self, other: Tree) -> bool:
+        return np.array_equal(self.parents, other.parents) and np.array_equal(self.counts, other.counts)
+
     def attached_percent(self, vein: int, with_joins: bool = True) -> float | None:
         """Of the vein's length. None if it has none."""
         attached = self.attached if with_joins else self.attached & ~self.with_twigs(self.joined)
@@ -137,6 +143,39 @@ class Tree:
         for each in within:
             within += self.children[each]
         return np.isin(np.arange(len(self.parents)), within)
+
+    def part_of(self, branch: int) -> np.ndarray:
+        """Its subtree or, if it is a root, all of its piece: several branches may leave one root."""
+        starts_mm = self.points_mm[self.starts]
+        shares_root = (self.parents < 0) & (self.veins == self.veins[branch])
+        shares_root &= (starts_mm == starts_mm[branch]).all(axis=1)
+        return self.with_twigs(shares_root) if self.parents[branch] < 0 else self.subtree(branch)
+
+    def point_of(self, branch: int) -> list[float]:
+        """One that only this branch has, and that stays with its beginning if it is cut in two."""
+        return self.points_mm[self.starts[branch] + 1].tolist()
+
+    def branch_at(self, point_mm: ArrayLike) -> int | None:
+        """The branch that has this point, if any has."""
+        is_here = np.abs(self.points_mm - point_mm).max(axis=1) < _SAME_POINT_MM
+        is_here[self.starts] = False
+        return int(self.branch_of[is_here.argmax()]) if is_here.any() else None
+
+    def owners(self, vein: int, points_mm: np.ndarray) -> np.ndarray:
+        """For each point in this vein's lumen, its branch. The vein must have one."""
+        own, search = self._walls[vein]
+        return self.branch_of[own[search.query(points_mm)[1]]]
+
+    @cached_property
+    def _walls(self) -> dict[int, tuple[np.ndarray, KDTree]]:
+        """Each vein's points, without those of a branch that still lie in its parent."""
+        forks = np.where(self.parents >= 0, self.ends[self.parents] - 1, self.starts)[self.branch_of]
+        is_out = np.linalg.norm(self.points_mm - self.points_mm[forks], axis=1) > self.radii_mm[forks]
+        is_out[self.ends - 1] = True
+        own = {
+            vein: np.flatnonzero(is_out & (self.veins == vein)[self.branch_of]) for vein in set(self.veins)
+        }
+        return {vein: (points, KDTree(self.points_mm[points])) for vein, points in own.items()}
 
     def beyond(self, points: np.ndarray) -> np.ndarray:
         """The points that are marked, and all that lie farther from the root than one of them."""

@@ -46,6 +46,18 @@ class LesionShape:
     def centre_mm(self) -> np.ndarray:
         return self.mask.grid.index_to_world(self._voxels.mean(axis=0))
 
+    @property
+    def inner_point_mm(self) -> list[float]:
+        """The voxel nearest to its centre, which itself may lie outside it."""
+        return (
+            self.points_mm[np.linalg.norm(self.points_mm - self.centre_mm, axis=1).argmin()].round(3).tolist()
+        )
+
+    @property
+    def ml_and_centre(self) -> tuple[float, tuple[float, ...]]:
+        """As they are recorded. They tell a lesion that is unchanged."""
+        return round(self.mask.ml, 2), tuple(self.centre_mm.round(1).tolist())
+
     @cached_property
     def _surface(self) -> KDTree:
         return KDTree(wall_points(self.mask, self._voxels), balanced_tree=False, compact_nodes=False)
@@ -72,8 +84,8 @@ class LesionShape:
         some = self.points_mm[:: len(self.points_mm) // _CONFIDENCE_POINTS + 1]
         return LesionSize(
             id=number,
-            ml=round(self.mask.ml, 2),
-            centre_mm=self.centre_mm.round(1).tolist(),
+            ml=self.ml_and_centre[0],
+            centre_mm=self.ml_and_centre[1],
             axial_diameter_mm=round(_axial_diameter_mm(self.mask), 1),
             confidence=round(float(sample(probability, some).mean()), 2) if probability else None,
         )

@@ -15,7 +15,17 @@ from hepatree.cli.options import with_flags
 from hepatree.errors import HepatreeError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-_COMMANDS = ("segment", "analyze", "batch", "inspect", "evaluate", "models", "phantom", "phantom:demo")
+_COMMANDS = (
+    "segment",
+    "analyze",
+    "view",
+    "batch",
+    "inspect",
+    "evaluate",
+    "models",
+    "phantom",
+    "phantom:demo",
+)
 for command in (*_COMMANDS, "train", "compare", "attention"):
     module, _, function = command.partition(":")
     app.command()(resolve_name(f"{__name__}.{module}:{function or module}"))

@@ -9,6 +9,7 @@ from hepatree.cli.options import (
     Divide,
     ExportOption,
     Keep,
+    Label,
     Margin,
     Overwrite,
     Resect,
@@ -71,7 +72,11 @@ def analyze(
     tree: Annotated[
         Path | None, typer.Option(help="The tree.json that the ids come from. Default: the folder's.")
     ] = None,
+    review: Annotated[
+        bool, typer.Option(help="Whether the corrections and plans that view saved in the folder count.")
+    ] = True,
     export: ExportOption = None,
+    label: Label = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Named vessels, territories, tumour margins and resection plans, from masks of any origin."""
@@ -127,12 +132,16 @@ def analyze(
         ct=ct,
         series=series,
         tree=tree,
-        margin_mm=stated.margin_mm,
+        margin_mm=stated.margin_mm if stated else stated.given_margin_mm,
         height_cm=height,
         weight_kg=weight,
         recipient_weight_kg=recipient_weight,
+        review=review,
+        label=label,
     )
-    left = result.measures.resection = result.resect(plan=stated) if is_planned else None
+    if is_planned and (stated or not result.measures.resection):
+        result.measures.resection = result.resect(plan=stated)
+    left = result.measures.resection
     result.save(output, export=export or (), overwrite=overwrite)
     if save_plan and left and left.plan:
         write_bytes(save_plan, to_json(left.plan), overwrite)

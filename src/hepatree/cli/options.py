@@ -76,4 +76,5 @@ Margin = Annotated[float | None, planning("Millimetres round each lesion. Defaul
 StoredPlan = Annotated[
     Path | None, planning("A saved plan, or an analysis.json with one. Other options amend it.")
 ]
+Label = Annotated[str | None, typer.Option(help="What the report calls the case.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results that are already there.")]

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -52,3 +53,5 @@ def demo(
     phantom(truth, overwrite=overwrite)
     segment(truth / "ct.nii.gz", result, overwrite=overwrite)
     print_scores(evaluate(result / "vessels.nii.gz", truth / "vessels.nii.gz", within=["liver"]))
+    command = shlex.join(["hepatree", "view", str(result), "--ct", str(truth / "ct.nii.gz")])
+    typer.echo(f"To see it, plan an operation and correct it, run:\n{command}")

@@ -6,6 +6,7 @@ import hepatree
 from hepatree.cli.options import (
     DeviceOption,
     ExportOption,
+    Label,
     LiverMask,
     LiverModel,
     Overwrite,
@@ -36,6 +37,7 @@ def segment(
     segment_model: SegmentModel = "segments",
     series: SeriesOption = None,
     export: ExportOption = None,
+    label: Label = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
     sampler: Annotated[Literal["ddpm", "ddim", "dpm++"] | None, _diffusion("The sampler.")] = None,
@@ -72,7 +74,7 @@ def segment(
         precision=precision,
         sampling={key: value for key, value in sampling.items() if value is not None},
     )
-    summary = result.save_with(output, exports, overwrite)
+    summary = result.save_with(output, exports, overwrite, label=label)
 
     if summary.scan.series is not None:
         typer.echo(f"Series    {summary.scan.series}. {summary.series_reason}")

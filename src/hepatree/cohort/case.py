@@ -23,6 +23,7 @@ from hepatree.pipeline.segmentation import result_files
 from hepatree.results.analysis import MEASURES, PLAN_FILES, Measures
 from hepatree.results.plans import make_plan
 from hepatree.results.records import earlier_record, file_hash, stored_measures, stored_summary
+from hepatree.results.review import read_review
 from hepatree.results.summary import SUMMARY, Summary
 
 
@@ -119,7 +120,8 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
         )
 
     result = segment_with(settings.models, case.scan, case.liver, case.series)
-    analysis = result.analyze(tumour=case.tumour, margin_mm=plan.margin_mm, **body) if is_analysed else None
+    options = {"margin_mm": plan.given_margin_mm, "review": read_review(folder)} | body if is_analysed else {}
+    analysis = result.analyze(tumour=case.tumour, **options) if is_analysed else None
     if analysis and plan:
         analysis.measures.resection = analysis.resect(plan=plan)
     summary = result.save_with(folder, exports, True, (RECORD, new_record), analysis)

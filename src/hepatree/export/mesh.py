@@ -69,10 +69,9 @@ def _named_parts(
     for branch, parent in enumerate(tree.parents.tolist()):
         names[branch] = names[branch] or (names[parent] if parent >= 0 else "")
     for key in ("portal", "hepatic") if any(names) else ():
-        own = (tree.veins == STRUCTURES[key].label)[tree.branch_of]
-        if key in meshes and own.any():
-            mesh, owners = meshes[key], np.array(names)[tree.branch_of]
-            owners = owners[anatomy.nearest_among(own, mesh.vertices)][mesh.faces[:, 0]]
+        if key in meshes and (vein := STRUCTURES[key].label) in tree.veins:
+            mesh = meshes[key]
+            owners = np.array(names)[tree.owners(vein, mesh.vertices)][mesh.faces[:, 0]]
             owners[(owners == "IVC") & ("cava" in meshes)] = ""
             for name in np.unique(owners).tolist():
                 yield name or key, (_with_faces(mesh, owners == name), key)

@@ -25,7 +25,7 @@ _TABLES = (
     f"{name}.{end}" for name, group in LABEL_MAPS.items() if group[1:] for end in ("ctbl", "itksnap.txt")
 )
 EXPORTERS = {
-    "report": Exporter("report.page:report_files", ("report.html",)),
+    "report": Exporter("page.report:report_files", ("report.html",)),
     "tree": Exporter("tree:tree_files", ("branches.csv", TREE, "centrelines.mrk.json")),
     "mesh": Exporter("mesh:mesh_files", (*_MESHES, "cut.stl", "anatomy.glb", "vessels.glb")),
     "labels": Exporter("labels:label_files", (*_TABLES,)),

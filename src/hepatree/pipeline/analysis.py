@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from hepatree.anatomy.plan import Plan, Side, Words
@@ -17,9 +18,18 @@ from hepatree.export.registry import (
     parse_exports,
     with_earlier_exports,
 )
+from hepatree.geometry import Volume
 from hepatree.io.atomic import staged
 from hepatree.io.cases import find_volume
-from hepatree.results.analysis import MEASURES, PLAN_FILES, PLAN_PICTURE, AnalysisResult, Measures
+from hepatree.io.nifti import stem
+from hepatree.results.analysis import (
+    CORRECTED_FILES,
+    MEASURES,
+    PLAN_FILES,
+    PLAN_PICTURE,
+    AnalysisResult,
+    Measures,
+)
 from hepatree.results.folder import writing
 from hepatree.results.plans import PlaneSource, make_plan
 from hepatree.results.records import (
@@ -30,12 +40,18 @@ from hepatree.results.records import (
     to_json,
     unchanged_maps,
 )
+from hepatree.results.review import REVIEW, Review
 from hepatree.results.tree import fingerprint
 from hepatree.structures import ANATOMY_MAPS, LABEL_MAPS, STRUCTURES
 
 
+@dataclass(frozen=True)
 class Analysis(AnalysisResult):
     """Trees, territories and lesions. `hepatree.analyze` and `Segmentation.analyze` make one."""
+
+    automatic: Case
+    """Without the review's corrections."""
+    review: Review | None
 
     def resect(
         self,
@@ -106,7 +122,7 @@ class Analysis(AnalysisResult):
         ours, is_split = analysis_masks(folder), case.get("vessels") is not None
         maps = [
             name
-            for name in filter(case.get, ANATOMY_MAPS)
+            for name in filter(self.automatic.get, ANATOMY_MAPS)
             if f"{name}.nii.gz" in ours or not find_volume(folder, name) or (name == "veins" and is_split)
         ]
         # An earlier analysis's mask that the user has corrected stays, and stays part of the folder.
@@ -114,23 +130,42 @@ class Analysis(AnalysisResult):
         record.mask_files = {name: claimed[name] for name in claimed if name not in ours}
         if "veins" in maps and (vessels := find_volume(folder, "vessels")):
             record.mask_files[vessels.name] = file_hash(vessels)
-        names = [*(f"{name}.nii.gz" for name in maps), *(PLAN_FILES if self.outcome else ()), *ours]
+        names = [*(f"{name}.nii.gz" for name in maps), *self.derived_files(), *ours]
+        # The masks need their review, but one that was made in this folder is never replaced.
+        copy, stored = self.review.to_json() if self.review else b"", file_hash(folder / REVIEW)
+        if stored not in (None, claimed.get(REVIEW)) or stored == hashlib.sha256(copy).hexdigest():
+            copy = b""
+        names += [REVIEW] if copy else []
         with staged(folder, [*dict.fromkeys(names), *analysis_files(replaced)], overwrite) as stage:
+            if copy:
+                (stage / REVIEW).write_bytes(copy)
+                record.mask_files[REVIEW] = file_hash(stage / REVIEW)
             self._write(stage, case, maps, asked, record)
+
+    def derived_files(self) -> list[str]:
+        """The plan's, and the corrected masks."""
+        return [*(PLAN_FILES if self.outcome else ()), *self._corrected_masks()]
+
+    def _corrected_masks(self) -> dict[str, Volume]:
+        case = self.anatomy.case
+        changed = (name for name in CORRECTED_FILES if case.get(name) is not self.automatic.get(name))
+        return {CORRECTED_FILES[name]: case[name] for name in changed}
 
     def write_beside_masks(self, stage: Path, exports: list[str]) -> None:
         self._write(stage, case := self._planned_case(), [], exports, self._record(case, exports))
 
     def _write(self, stage: Path, case: Case, maps: list[str], exports: list[str], record: Measures) -> None:
         resection = self.measures.resection if self.outcome else None
-        with writing(stage, case, {name: case[name] for name in (*maps, *["resection"] * bool(resection))}):
+        volumes = {name: self.automatic[name] for name in maps}
+        volumes |= {stem(Path(name)): labels for name, labels in self._corrected_masks().items()}
+        with writing(stage, case, volumes | ({"resection": case["resection"]} if resection else {})):
             for name, content in export_files(case, self, exports).items():
                 (stage / name).write_bytes(content)
             if resection:
                 draw_plan(case, resection, self.measures.lesions or []).save(
                     stage / PLAN_PICTURE, compress_level=1
                 )
-        written = (*(f"{name}.nii.gz" for name in maps), *(PLAN_FILES if resection else ()))
+        written = (*(f"{name}.nii.gz" for name in maps), *self.derived_files())
         record.mask_files = record.mask_files | {name: file_hash(stage / name) for name in written}
         (stage / MEASURES).write_bytes(to_json(record))
 

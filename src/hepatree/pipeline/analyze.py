@@ -1,6 +1,7 @@
 """`analyze`: from masks of any origin to the anatomy."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -18,18 +19,19 @@ from hepatree.inference.models import Models
 from hepatree.inference.prepare import liver_median_hu
 from hepatree.inference.segments import find_landmarks
 from hepatree.inference.vessels import depth_in_region
-from hepatree.io.scan import is_dicom
+from hepatree.io.scan import Scan, is_dicom
 from hepatree.io.volumes import Source
 from hepatree.pipeline import quality
 from hepatree.pipeline.analysis import Analysis
 from hepatree.pipeline.checks import checked, is_whole
+from hepatree.pipeline.reviewing import Reviewing
 from hepatree.pipeline.series import open_scan
 from hepatree.pipeline.veins import with_landmarks, with_veins
-from hepatree.results.analysis import Measures, measure
-from hepatree.results.folder import read_case, stored_tree
+from hepatree.results.analysis import Measures
+from hepatree.results.folder import read_case, read_graph, stored_tree
 from hepatree.results.records import standing_findings, stored_measures, stored_summary, unchanged_maps
+from hepatree.results.review import Review, read_review, stamp
 from hepatree.results.summary import Summary
-from hepatree.results.tree import describe_tree
 from hepatree.structures import CAVA, HEPATIC
 
 _LEFT_OUT_SHARE = 0.1  # A liver mask that holds less of the vessels was drawn round them.
@@ -49,10 +51,12 @@ def analyze(
     ct: Source | None = None,
     series: str | None = None,
     tree: str | os.PathLike[str] | None = None,
-    margin_mm: float = 10.0,
+    margin_mm: float | None = None,
     height_cm: float | None = None,
     weight_kg: float | None = None,
     recipient_weight_kg: float | None = None,
+    review: bool = True,
+    label: str | None = None,
 ) -> Analysis:
     """Trace and name the vessels, and measure their territories and the lesions.
 
@@ -70,9 +74,12 @@ def analyze(
         series: The scan's DICOM series, where there are several.
         tree: A tree.json of these veins, whose branch numbers then hold.
         margin_mm: The margin round lesions, for wedges, for warnings and for the vessels that are listed.
+            By default it is the saved plan's, or else 10.
         height_cm: With `weight_kg`, it gives plans a standardised remnant.
         weight_kg: The patient's.
         recipient_weight_kg: It makes the patient a donor, whose grafts are worked up.
+        review: False leaves out the corrections and plans that the viewer saved in the folder.
+        label: What the report calls the case.
 
     Raises:
         HepatreeError: With a message that names the cause.
@@ -81,13 +88,27 @@ def analyze(
         raise InputError("Give `tumour` or `no_tumours`, not both.")
     body = Body.of(height_cm=height_cm, weight_kg=weight_kg, recipient_weight_kg=recipient_weight_kg)
     folder, tree = (None if path is None else Path(path) for path in (folder, tree))
-    summary = stored_summary(folder) if folder else None
-    if series is None and summary and ct is not None and is_dicom(ct):
-        series = summary.scan.series
     masks = {"liver": liver, "veins": veins, "portal": portal, "hepatic": hepatic, "vessels": vessels}
     masks |= {"segments": segments, "tumours": tumour}
     given = {name: source for name, source in masks.items() if source is not None}
-    case = read_case(folder, given, None if ct is None else open_scan(ct, series), tumours)
+    saved = read_review(folder) if folder and review else None
+    case = open_case(folder, given, None if ct is None else open_scan_of(folder, ct, series), tumours)
+    summary = stored_summary(folder) if folder else None
+    return analyze_case(case, margin_mm, summary, tree, folder, body, saved, label)
+
+
+def open_scan_of(folder: Path | None, ct: Source, series: str | None) -> Scan:
+    """Of a study, the series that the folder's results come from."""
+    if series is None and folder and is_dicom(ct) and (summary := stored_summary(folder)):
+        series = summary.scan.series
+    return open_scan(ct, series)
+
+
+def open_case(
+    folder: Path | None, given: Mapping[str, Source], scan: Scan | None, tumours: bool = True
+) -> Case:
+    """Its masks are checked, unless the folder's records show that they have been."""
+    case, summary = read_case(folder, given, scan, tumours), stored_summary(folder) if folder else None
     unchecked = {each.name for each in case.maps}
     records: tuple[Measures | Summary | None, ...] = (stored_measures(folder) if folder else None, summary)
     for record in filter(None, records):
@@ -95,20 +116,35 @@ def analyze(
         speaks = record is summary or not summary
         case = case.with_findings(*(f for f in standing_findings(case, record) if speaks or f.label_map))
         unchecked -= unchanged_maps(case, record) - given.keys()
-    return analyze_case(checked(case, unchecked), margin_mm, summary, tree, folder, body)
+    return checked(case, unchecked)
 
 
 def analyze_case(
     case: Case,
-    margin_mm: float,
+    margin_mm: float | None,
     summary: Summary | None,
     tree: Path | None = None,
     folder: Path | None = None,
     body: Body | None = None,
+    review: Review | None = None,
+    label: str | None = None,
 ) -> Analysis:
-    """The veins are traced, unless the `tree` or the `folder` holds their tree."""
-    if not 0 <= margin_mm < np.inf:
+    """The veins are traced, unless the `review`, the `tree` or the `folder` holds their tree."""
+    if margin_mm is not None and not 0 <= margin_mm < np.inf:
         raise InputError(f"The margin must be 0 mm or more, not {margin_mm}.")
+    analysis = traced(case, summary, folder, review, tree).analysis(review, margin_mm, body)
+    if tree and review and not analysis.anatomy.tree.has_ids_of(read_graph(tree).to_tree()):
+        raise InputError(
+            f"{tree} is not the tree of the case's review, so its ids do not hold. Export it again."
+        )
+    analysis.measures.label = label or analysis.measures.label
+    return analysis
+
+
+def traced(
+    case: Case, summary: Summary | None, folder: Path | None, review: Review | None, tree: Path | None = None
+) -> Reviewing:
+    """The case with all that its masks lack, and with its tree."""
     case = _with_whole_liver(case)
     liver, depth = case["liver"], depth_in_region(case["liver"])
     contrast = Contrast(case.ct, liver_median_hu(case.ct, liver)) if case.scan else None
@@ -126,15 +162,14 @@ def analyze_case(
             case, find_landmarks(models["segments"], liver, vessels or case["veins"], from_scan)
         )
 
-    traced = stored_tree(tree, folder, case["veins"]) or trace_veins(case["veins"], contrast, depth)
-    anatomy = Anatomy(case.with_findings(*quality.of_coverage(case), *quality.of_tree(traced)), traced)
-    graph, findings = describe_tree(anatomy), anatomy.case.with_findings(*quality.of_names(anatomy)).findings
+    veins = case["veins"]
+    reviewed = review and review.trees.get(stamp(veins))
+    known = reviewed.to_tree() if reviewed else stored_tree(tree, folder, veins)
     found = summary.lesions if summary else None
     if not summary and folder and (earlier := stored_measures(folder)) and earlier.tumour_source == "model":
         found = list(earlier.lesions or ())
-    return Analysis(
-        anatomy, graph, measure(anatomy, graph, margin_mm, found, body or Body(), findings), summary
-    )
+    case = case.with_findings(*quality.of_coverage(case))
+    return Reviewing(Anatomy(case, known or trace_veins(veins, contrast, depth)), summary, found)
 
 
 def _with_whole_liver(case: Case) -> Case:

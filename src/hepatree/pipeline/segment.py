@@ -73,9 +73,14 @@ def segment(
 
 
 def segment_with(
-    models: Models, source: Source, liver: Source | None = None, series: str | None = None
+    models: Models,
+    source: Source,
+    liver: Source | None = None,
+    series: str | None = None,
+    seconds: dict[str, float] | None = None,
 ) -> Segmentation:
-    seconds: dict[str, float] = {}
+    """`seconds` gets each stage's time as it ends, so another thread can follow the progress."""
+    seconds = {} if seconds is None else seconds
     with _timed(seconds, "load"):
         case = _loaded(models, source, liver, series)
     with _timed(seconds, "liver"):

@@ -24,9 +24,10 @@ from hepatree.io.volumes import Source
 from hepatree.pipeline.analysis import Analysis
 from hepatree.pipeline.analyze import analyze_case
 from hepatree.pipeline.checks import checked
-from hepatree.results.analysis import MEASURES, PLAN_FILES
+from hepatree.results.analysis import MEASURES
 from hepatree.results.folder import with_masks, writing
 from hepatree.results.records import analysis_masks, earlier_record, found_tumours_file, to_json
+from hepatree.results.review import Review, read_review
 from hepatree.results.summary import SUMMARY, TUMOUR_FILES, Summary
 
 _MASKS = ("liver", "segments", "vessels", "veins")
@@ -81,7 +82,9 @@ class Segmentation:
         *,
         tumour: Source | None = None,
         tumours: bool = True,
-        margin_mm: float = 10.0,
+        margin_mm: float | None = None,
+        review: Review | None = None,
+        label: str | None = None,
         **body: float | None,
     ) -> Analysis:
         """The trees, their territories and the lesions: those found, those of `tumour`, or none.
@@ -91,16 +94,21 @@ class Segmentation:
         case = self.case if tumours else self.case.without_map("tumours")
         if tumour is not None:
             case = checked(with_masks(case, {"tumours": tumour}), ["tumours"])
-        return analyze_case(case, margin_mm, self.summary, body=Body.of(**body))
+        return analyze_case(case, margin_mm, self.summary, body=Body.of(**body), review=review, label=label)
 
     def preview(self) -> Image.Image:
         return draw_preview(self.case, self.summary)
 
     def save(
-        self, folder: str | os.PathLike[str], *, export: str | Iterable[str] = (), overwrite: bool = False
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        export: str | Iterable[str] = (),
+        overwrite: bool = False,
+        label: str | None = None,
     ) -> None:
         """Write the masks, `preview.png`, `summary.json` and the exports: all of them or none."""
-        self.save_with(Path(folder), parse_exports(export, self.case.has_dicom), overwrite)
+        self.save_with(Path(folder), parse_exports(export, self.case.has_dicom), overwrite, label=label)
 
     def save_with(
         self,
@@ -109,6 +117,7 @@ class Segmentation:
         overwrite: bool,
         record: tuple[str, Callable[[Path], str]] | None = None,
         analysis: Analysis | None = None,
+        label: str | None = None,
     ) -> Summary:
         """Returns the summary as it is stored.
 
@@ -121,10 +130,10 @@ class Segmentation:
             seen = f"The folder has a {TUMOUR_FILES[0]} of your own, so those that were found are in {name}."
             summary.findings = [*summary.findings, Finding.of("own_tumours_kept", seen)]
         names = [*(record[:1] if record else ()), *result_files(folder, asked, self.uncertainty is not None)]
-        analysis = analysis or (self.analyze() if asked else None)
+        analysis = analysis or (self.analyze(review=read_review(folder), label=label) if asked else None)
         if analysis:
             names = [
-                *dict.fromkeys([*names[:-1], *(PLAN_FILES if analysis.outcome else ()), MEASURES]),
+                *dict.fromkeys([*names[:-1], *analysis.derived_files(), MEASURES]),
                 SUMMARY,
             ]
         with staged(folder, names, overwrite) as stage:

@@ -25,6 +25,7 @@ from hepatree.structures import STRUCTURES, Structure
 
 MEASURES, PLAN_PICTURE = "analysis.json", "resection.png"
 PLAN_FILES = ("resection.nii.gz", PLAN_PICTURE)
+CORRECTED_FILES = {name: f"{name}-corrected.nii.gz" for name in ("veins", "tumours")}
 
 
 class TreeMeasures(BaseModel):
@@ -36,15 +37,26 @@ class TreeMeasures(BaseModel):
     """Of each branch that leaves the trunk, and of each large loose piece. They sum to the liver tissue."""
 
 
+class NamedPlan(BaseModel):
+    """A plan of a review."""
+
+    name: str
+    resection: Resection | None = None
+    """None if it is empty, or not applied."""
+    not_applied: str | None = None
+    """The reason."""
+
+
 class Measures(BaseModel):
     """What cannot be known from the masks is None."""
 
     schema_version: Literal[1] = 1
     hepatree_version: str
+    label: str | None = None
     liver_ml: float
     tumour_ml: float | None
     tumour_source: Origin | None = None
-    """`model` while they are as `segment` found them. Then there may be more."""
+    """`model` while they are as `segment` found them, a review aside. Then there may be more."""
     segments_ml: dict[int, float] | None = None
     sections_ml: dict[str, float] | None = None
     hemilivers_ml: dict[str, float] | None = None
@@ -62,6 +74,9 @@ class Measures(BaseModel):
     body: Body = Body()
     grafts: list[Graft] | None = None
     resection: Resection | None = None
+    plans: list[NamedPlan] = []
+    corrections: list[str] = []
+    """Those of the review that are applied, in words."""
     findings: list[Finding]
     exports: list[str] = []
     mask_files: dict[str, str | None] = {}
@@ -105,20 +120,17 @@ def measure(
     anatomy: Anatomy,
     graph: Graph,
     margin_mm: float,
-    found: Sequence[LesionSize] | None,
+    found: Sequence[LesionSize],
     body: Body,
     findings: Sequence[Finding],
 ) -> Measures:
     """`found` are the lesions as `segment` found them, if the case comes from there."""
     case, tumours = anatomy.case, anatomy.case.get("tumours")
-    lesions = describe_lesions(anatomy, margin_mm, found or ()) if tumours else None
-    is_found = lesions is not None and found is not None and len(found) == len(lesions)
-    is_found = is_found and all(lesion.confidence is not None for lesion in lesions or ())
+    lesions = describe_lesions(anatomy, margin_mm, found) if tumours else None
     return Measures(
         hepatree_version=version("hepatree"),
         liver_ml=round(case["liver"].ml, 1),
         tumour_ml=round(tumours.ml, 1) if tumours else None,
-        tumour_source="model" if is_found else "given" if tumours else None,
         **(couinaud.volumes_ml(case["segments"]) if case.get("segments") else {}),
         portal=_tree_measures(anatomy, graph, STRUCTURES["portal"]),
         hepatic=_tree_measures(anatomy, graph, STRUCTURES["hepatic"]),

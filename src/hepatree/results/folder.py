@@ -93,13 +93,17 @@ def _check_agreement(veins: Path, vessels: Path) -> None:
         )
 
 
+def read_graph(path: Path) -> Graph:
+    with reading(path):
+        return Graph.model_validate_json(path.read_text(encoding="utf-8-sig"))
+
+
 def stored_tree(given: Path | None, folder: Path | None, veins: Volume) -> Tree | None:
     """A folder's own tree is passed over once its veins have been changed."""
     if not (path := given or (folder and folder / TREE)) or not (given or path.exists()):
         return None
-    with reading(path):
-        graph = Graph.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    if graph.veins_sha256 == fingerprint(veins):
+    graph = read_graph(path)
+    if graph.veins_sha256 == fingerprint(veins) and (given or not graph.corrected):
         return graph.to_tree()
     if given:
         raise InputError(f"{path} was traced from other veins, so its ids do not hold. Export it again.")

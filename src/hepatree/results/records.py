@@ -10,13 +10,13 @@ from pydantic import BaseModel
 from hepatree.case import Case
 from hepatree.errors import reading
 from hepatree.findings import Finding
-from hepatree.results.analysis import MEASURES, PLAN_PICTURE, Measures
+from hepatree.results.analysis import CORRECTED_FILES, MEASURES, PLAN_PICTURE, Measures
 from hepatree.results.summary import SUMMARY, TUMOUR_FILES, Summary
 from hepatree.structures import LABEL_MAPS
 
 _ROUNDING_ML = 0.11  # Volumes are recorded to one decimal.
 _TOUCHED_UP_SHARE = 0.02  # A correction that changes no volume by more leaves a finding standing.
-_JUDGED_ANEW = ("_tree", "_tree_broken", "_not_found", "_joined")  # Every analysis raises these itself.
+_JUDGED_ANEW = ("_tree", "_tree_broken", "_not_found", "_joined", "_applied")  # By every analysis.
 
 
 def earlier_record(path: Path) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def standing_findings(case: Case, record: Summary | Measures) -> list[Finding]:
 def analysis_masks(folder: Path) -> list[str]:
     """The label maps and the picture that an analysis wrote here, and that nobody has changed since."""
     hashes = earlier_record(folder / MEASURES).get("mask_files", {})
-    names = (*(f"{name}.nii.gz" for name in LABEL_MAPS), PLAN_PICTURE)
+    names = (*(f"{name}.nii.gz" for name in LABEL_MAPS), *CORRECTED_FILES.values(), PLAN_PICTURE)
     return [name for name in names if name in hashes and hashes[name] == file_hash(folder / name)]
 
 

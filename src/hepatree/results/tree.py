@@ -46,6 +46,8 @@ class Graph(BaseModel):
     coordinates: Literal["LPS"] = "LPS"
     veins_sha256: str
     """Of the label map that it was traced from."""
+    corrected: bool = False
+    """Whether a review changed its shape. Then only that review gives it again."""
     branches: list[Branch]
     """Numbered from 1, with every parent before its children."""
 

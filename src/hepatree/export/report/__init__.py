@@ -1,1 +1,0 @@
-"""One HTML page that holds a whole result, and needs no network."""

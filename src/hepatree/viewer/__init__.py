@@ -1,0 +1,1 @@
+"""The planner: a case in the browser, where it can be planned and corrected."""
