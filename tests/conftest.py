@@ -1,10 +1,12 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
 
 import hepatree
 from hepatree.geometry import Grid, resample
@@ -61,6 +63,21 @@ def analysis(phantom):
     return hepatree.analyze(
         liver=case.liver, veins=phantom.vein_labels, segments=case.segments, tumour=phantom.tumours
     )
+
+
+@pytest.fixture(scope="session")
+def analysis_folder(analysis, tmp_path_factory):
+    """The phantom's true masks, as `analyze` saves them. Copy it before changing it."""
+    analysis.save(folder := tmp_path_factory.mktemp("analysis") / "case")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
 
 
 @pytest.fixture(scope="session")

@@ -61,19 +61,19 @@ class Reviewing:
     def analysis(
         self, review: Review | None, margin_mm: float | None = None, body: Body | None = None
     ) -> Analysis:
-        """The margin and each figure of the body, where they are given, replace the review's."""
+        """A margin that is given replaces the current plan's, and so does each figure of the body."""
         saved = review or Review()
         anatomy, graph, obstacles = self.corrected(saved.corrections)
         body = Body.of(**dict(saved.body) | (body or Body()).model_dump(exclude_none=True))
-        plans = [self._plan(each, anatomy, margin_mm, body) for each in saved.plans]
-        current = None if saved.current_plan is None else plans[saved.current_plan]
+        plans = [self._plan(each, anatomy, body) for each in saved.plans]
+        at, resection = saved.current_plan, None
         if margin_mm is None:
-            margin_mm = (Plan() if current is None else saved.plans[saved.current_plan or 0].plan).margin_mm
+            margin_mm = (Plan() if at is None else saved.plans[at].plan).margin_mm
+        if at is not None and (left := plans[at].resection) and left.plan:
+            left = self.resect(anatomy, left.plan + Plan(margin_mm=margin_mm), body)
+            note = Finding.of("plan_applied", f'This is the plan "{plans[at].name}" of {REVIEW}.')
+            resection = left.model_copy(update={"findings": [*left.findings, note]})
         measures = self._measures(saved.corrections, margin_mm, body)
-        resection = current and current.resection
-        if current and resection:
-            note = Finding.of("plan_applied", f'This is the plan "{current.name}" of {REVIEW}.')
-            resection = resection.model_copy(update={"findings": [*resection.findings, note]})
         applied = [
             each.description for each, why in zip(saved.corrections, obstacles, strict=True) if not why
         ]
@@ -113,10 +113,10 @@ class Reviewing:
             measures.tumour_source = "model" if is_found else "given"
         return measures
 
-    def _plan(self, saved: SavedPlan, anatomy: Anatomy, margin_mm: float | None, body: Body) -> NamedPlan:
+    def _plan(self, saved: SavedPlan, anatomy: Anatomy, body: Body) -> NamedPlan:
         try:
             self._check_masks(saved.masks)
-            plan = saved.numbered(anatomy) + (Plan() if margin_mm is None else Plan(margin_mm=margin_mm))
+            plan = saved.numbered(anatomy)
             return NamedPlan(name=saved.name, resection=self.resect(anatomy, plan, body) if plan else None)
         except InputError as error:
             return NamedPlan(name=saved.name, not_applied=str(error))
