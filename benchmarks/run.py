@@ -23,6 +23,7 @@ import plans
 import speed
 import torch
 import tumours
+import viewer
 
 import hepatree
 from hepatree.inference.device import describe_hardware
@@ -51,6 +52,7 @@ PARTS = {
     "interruption": interruption.interrupted,
     "exports": speed.exports,
     "sizes": speed.sizes,
+    "viewer": viewer.times,
     "gpu": gpu.times,
     "speed": speed.commands,
 }

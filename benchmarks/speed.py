@@ -82,7 +82,7 @@ def commands(data: Path) -> float:
     return seconds
 
 
-def _enlarged(data: Path, slices: int) -> Volume:
+def enlarged(data: Path, slices: int) -> Volume:
     body = read_case(data / "coarse/lits-04-long").ct
     low, high = body.grid.bounds_mm
     large = resample(body, Grid.upright(low, high, (high - low) / (512, 512, slices)))
@@ -97,7 +97,7 @@ def sizes(data: Path) -> None:
         folder, costs = Path(scratch), []
         segment = ("segment", "-o", folder / "out", "--overwrite", "--device", "cpu")
         for slices in (375, 750, 1500):
-            write_nifti(ct := _enlarged(data, slices), folder / "ct.nii.gz")
+            write_nifti(ct := enlarged(data, slices), folder / "ct.nii.gz")
             costs.append(measure(f"512 x 512 x {slices}, NIfTI", *segment, folder / "ct.nii.gz", runs=1))
         write_series(ct, folder / "dicom")
         del ct

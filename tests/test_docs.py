@@ -18,8 +18,8 @@ from hepatree.geometry import resample_labels
 from hepatree.io.nifti import write_nifti
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
-NEEDS_MORE = re.compile(r"\bDIR\b|--scheduler|--samples")
-"""Real data, a cluster, or minutes of sampling."""
+NEEDS_MORE = re.compile(r"\bDIR\b|--scheduler|--samples|^hepatree view")
+"""Real data, a cluster, minutes of sampling, or a user to stop the server."""
 
 
 def examples(page, language):

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 from hepatree.models.file import open_model
 from hepatree.results.records import stored_measures
+from hepatree.results.review import read_review
 from hepatree.results.summary import Summary
 from hepatree.results.tree import Graph
 from hepatree.training.recipe import read_recipe
@@ -71,3 +72,9 @@ def test_an_analysis_opens_whole_and_its_findings_gain_a_severity(stored):
     opened = stored_measures(stored).model_dump(mode="json")
     assert opened["findings"][0]["severity"] == "serious"
     assert holds(opened, record)
+
+
+def test_a_review_opens_whole(stored):
+    assert holds(
+        read_review(stored).model_dump(mode="json"), json.loads((stored / "review.json").read_text())
+    )

@@ -1,5 +1,7 @@
 """Changes to a tree's shape: a subtree cut off, or a piece joined to a vessel."""
 
+from typing import Any
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -49,7 +51,7 @@ class Grafting:
         tree, below = self.tree, [list[int]() for _ in self.above]
         for point in np.flatnonzero(self.kept & (self.above >= 0)).tolist():
             below[self.above[point]].append(point)
-        branches = []
+        branches: list[Any] = []
         roots = np.flatnonzero(self.kept & (self.above < 0)).tolist()
         for root in sorted(roots, key=lambda point: (self.veins[point], not self.attached[point])):
             waiting = [(-1, root, point) for point in below[root]]

@@ -54,7 +54,7 @@ class LesionShape:
         )
 
     @property
-    def ml_and_centre(self) -> tuple[float, tuple[float, ...]]:
+    def ml_and_centre(self) -> tuple[float, tuple[float, float, float]]:
         """As they are recorded. They tell a lesion that is unchanged."""
         return round(self.mask.ml, 2), tuple(self.centre_mm.round(1).tolist())
 

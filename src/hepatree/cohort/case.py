@@ -120,8 +120,10 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
         )
 
     result = segment_with(settings.models, case.scan, case.liver, case.series)
-    options = {"margin_mm": plan.given_margin_mm, "review": read_review(folder)} | body if is_analysed else {}
-    analysis = result.analyze(tumour=case.tumour, **options) if is_analysed else None
+    analysis = None
+    if is_analysed:
+        margin_mm = plan.margin_mm if plan else plan.given_margin_mm
+        analysis = result.analyze(tumour=case.tumour, margin_mm=margin_mm, review=read_review(folder), **body)
     if analysis and plan:
         analysis.measures.resection = analysis.resect(plan=plan)
     summary = result.save_with(folder, exports, True, (RECORD, new_record), analysis)

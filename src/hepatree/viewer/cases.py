@@ -62,11 +62,9 @@ class Entry:
             from hepatree.pipeline.analyze import open_scan_of
             from hepatree.viewer.session import Session
 
-            scan = (
-                self._segmented()
-                if self.is_new
-                else self.scan and open_scan_of(self.folder, self.scan, self.series)
-            )
+            scan = self._segmented() if self.is_new else None
+            if self.scan and not scan:
+                scan = open_scan_of(self.folder, self.scan, self.series)
             self._stages |= {"load": 0, "save": 0}
             self.session, self.is_new = Session(self.folder, scan), False
         except Exception as error:  # The page must hear of any failure, or it would wait for ever.

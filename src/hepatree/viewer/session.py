@@ -111,7 +111,7 @@ class Session:
         if self._is_foreign:
             raise OutputError(f"Nothing is saved, since the folder has a {REVIEW} of your own. Move it.")
         reviewing = self.shown.standing.reviewing
-        used = {each.masks.veins for each in (*review.corrections, *review.plans)}
+        used = {each.masks.veins for each in review.corrections} | {each.masks.veins for each in review.plans}
         trees = {stamp: tree for stamp, tree in review.trees.items() if stamp in used}
         review = review.model_copy(update={"trees": trees | {reviewing.masks.veins: reviewing.graph}})
         shown = Shown(reviewing, review, self.shown)
