@@ -66,7 +66,7 @@ KINDS: dict[str, tuple[Severity, str | None, str]] = {
     "corrections_applied": ("note", None, "The figures and exports follow it; the automatic masks stay."),
     "corrections_not_applied": ("serious", None,
         "They are kept, but count in no figure. Open the case with hepatree view to apply or discard them."),
-    "plan_applied": ("note", "resection", "State a plan to use another."),
+    "plan_applied": ("note", "resection", "It was the last one shown in the planner."),
     "plan_not_applied": ("warning", None, "It is kept. Open the case with hepatree view to check it again."),
     "few_vessels": ("warning", "veins", "Territories are rough. Check that this is the portal-venous phase."),
     **dict.fromkeys(("no_portal_tree", "no_hepatic_tree"), ("warning", "veins", _UNKNOWN)),

@@ -64,7 +64,7 @@ class _OfVessel(Value):
         return branch
 
     def removable_branch(self, anatomy: Anatomy) -> int:
-        if anatomy.is_trunk[branch := self.branch(anatomy)]:
+        if anatomy.is_root[branch := self.branch(anatomy)] or anatomy.is_trunk[branch]:
             raise InputError("That is a vein's trunk, on which all of it hangs. Pick one of its branches.")
         return branch
 
@@ -77,7 +77,7 @@ class Rename(_OfVessel):
     """Or empty, for none."""
 
     def apply(self, anatomy: Anatomy) -> Anatomy:
-        branch = self.removable_branch(anatomy)
+        branch = self.branch(anatomy)
         if not anatomy.naming.is_attempted:
             raise InputError("Vessels have names only in a whole liver with its segments.")
         if self.name and NAMES.get(self.name) != anatomy.tree.veins[branch]:

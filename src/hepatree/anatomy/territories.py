@@ -144,9 +144,14 @@ class Anatomy:
         return (names != "") & ((parents < 0) | (names != names[parents]))
 
     @cached_property
+    def is_root(self) -> np.ndarray:
+        """For each branch, whether a vein's tree begins with it."""
+        return self.tree.attached & (self.tree.parents < 0)
+
+    @cached_property
     def is_trunk(self) -> np.ndarray:
-        """For each branch, whether it is a vein's root, or part of the main portal vein or the vena cava."""
-        return (self.tree.attached & (self.tree.parents < 0)) | np.isin(self.naming.names, TRUNKS)
+        """For each branch, whether it is part of the main portal vein or the vena cava."""
+        return np.isin(self.naming.names, TRUNKS)
 
     @cached_property
     def tissue(self) -> Volume:

@@ -3,13 +3,14 @@
 import threading
 import uuid
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from hepatree.errors import HepatreeError, OutputError
 from hepatree.export.page.arrays import Json
-from hepatree.export.page.scene import describe_scene
+from hepatree.export.page.scene import describe_scene, vein_surfaces
 from hepatree.export.page.slices import Slices
 from hepatree.export.page.things import list_things
 from hepatree.io.atomic import write_bytes
@@ -67,7 +68,10 @@ class Session:
     def _read(self) -> None:
         masks, stored, review = self._masks_now(), file_hash(self.folder / REVIEW), read_review(self.folder)
         case, summary = open_case(self.folder, {}, self._scan), stored_summary(self.folder)
-        self.shown = Shown(traced(case, summary, self.folder, review), review or Review(), None)
+        with ThreadPoolExecutor(1) as pool:
+            if veins := case.get("veins"):
+                pool.submit(vein_surfaces, veins)
+            self.shown = Shown(traced(case, summary, self.folder, review), review or Review(), None)
         self._masks, self._stored, self._is_foreign = masks, stored, bool(stored and not review)
         self.done.clear()
         self.undone.clear()

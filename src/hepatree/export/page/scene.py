@@ -23,7 +23,7 @@ from hepatree.export.page.things import (
 from hepatree.geometry import HALF, Grid, Volume
 from hepatree.inference.prepare import liver_median_hu
 from hepatree.results.analysis import AnalysisResult
-from hepatree.structures import HEPATIC, LABEL_MAPS, PORTAL, STRUCTURES, Structure
+from hepatree.structures import HEPATIC, LABEL_MAPS, PORTAL, STRUCTURES
 
 _FINE_MM, _MOST_FACES = 1.1, 90_000  # These bound the page's size, whatever the scan's.
 _STEPS_A_MM = 16  # Corners are sent as 16-bit numbers, which then reach 2 m from the liver's centre.
@@ -38,13 +38,13 @@ def describe_scene(analysis: AnalysisResult, grid: Grid) -> Json:
     anatomy, case, parenchyma = analysis.anatomy, analysis.anatomy.case, analysis.anatomy.parenchyma
     cells, tree = parenchyma.cells, anatomy.tree
     segments = None if parenchyma.segments is None else cells.with_data(parenchyma.segments[cells.data])
-    with ThreadPoolExecutor(2) as pool:
-        veins = pool.map(lambda structure: _vein(anatomy, structure), LABEL_MAPS["veins"])
+    with ThreadPoolExecutor(1) as pool:
+        veins = pool.submit(_veins, anatomy)
         meshes = [
             *_regions(anatomy, cells.with_data(np.ones_like(cells.data)), "liver"),
             *(_regions(anatomy, segments, "segments") if segments else ()),
             *_lesions(anatomy),
-            *filter(None, veins),
+            *veins.result(),
         ]
     return {
         "grid": pack_grid(grid),
@@ -94,15 +94,24 @@ def _regions(anatomy: Anatomy, labels: Volume, label_map: str) -> Iterator[Json]
             yield _packed(anatomy, mesh, label_map, LABEL_MAPS[label_map][label - 1].key)
 
 
-def _vein(anatomy: Anatomy, structure: Structure) -> Json | None:
-    known = _surfaces.setdefault(anatomy.case["veins"], {})
-    if structure.label not in known:
-        if not (mask := anatomy.case.mask(structure)).data.any():
-            return None
-        known[structure.label] = _bounded(mask, _MOST_FACES // (1 if structure.label <= HEPATIC else 8))
-    mesh = known[structure.label]
-    things = vein_things(anatomy, structure.label, mesh.vertices)
-    return _packed(anatomy, mesh, "things", structure.key) | {"things": pack(things)}
+def vein_surfaces(veins: Volume) -> dict[int, Trimesh]:
+    """By label. They need no tree, so they can be made while it is traced."""
+    if veins not in _surfaces:
+        masks = {each.label: veins.with_data(veins.data == each.label) for each in LABEL_MAPS["veins"]}
+        _surfaces[veins] = {
+            label: _bounded(mask, _MOST_FACES // (1 if label in (PORTAL, HEPATIC) else 8))
+            for label, mask in masks.items()
+            if mask.data.any()
+        }
+    return _surfaces[veins]
+
+
+def _veins(anatomy: Anatomy) -> list[Json]:
+    return [
+        _packed(anatomy, mesh, "things", LABEL_MAPS["veins"][label - 1].key)
+        | {"things": pack(vein_things(anatomy, label, mesh.vertices))}
+        for label, mesh in vein_surfaces(anatomy.case["veins"]).items()
+    ]
 
 
 def _lesions(anatomy: Anatomy) -> Iterator[Json]:

@@ -110,12 +110,14 @@ def _title(branch: Branch, stem: str, is_first: bool) -> str:
 
 
 def _offers(anatomy: Anatomy, branch: Branch) -> Iterator[str]:
-    if anatomy.is_trunk[branch.id - 1]:
+    at = branch.id - 1
+    yield from [f"rename_{branch.vein}"] if anatomy.naming.is_attempted and branch.name != "IVC" else ()
+    if anatomy.is_trunk[at]:
         return
-    yield from ("keep", "divide") if anatomy.has_territory[branch.id - 1] else ()
-    yield from (f"move_{vein}" for vein in ("portal", "hepatic") if vein != branch.vein)
-    yield from [f"rename_{branch.vein}"] if anatomy.naming.is_attempted else ()
-    yield from ["delete_vessel"] if branch.attached else ["join", "delete_vessel"]
+    yield from ("keep", "divide") if anatomy.has_territory[at] else ()
+    if not anatomy.is_root[at]:
+        yield from (f"move_{vein}" for vein in ("portal", "hepatic") if vein != branch.vein)
+        yield from ["delete_vessel"] if branch.attached else ["join", "delete_vessel"]
 
 
 def _lesion(anatomy: Anatomy, lesion: Lesion) -> Thing:

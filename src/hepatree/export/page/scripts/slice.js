@@ -197,7 +197,8 @@ export class SliceView extends View {
     });
     const level = this.unproject(this.project(state.cursor)).getComponent(axis);
     const name = plane.id[0].toUpperCase() + plane.id.slice(1);
-    write(context, `${name}  ${"LPS"[axis]} ${level.toFixed(1)} mm`, [8, 14], "left");
+    const place = width > 330 ? `  ${"LPS"[axis]} ${level.toFixed(1)} mm` : "";
+    write(context, name + place, [8, 14], "left");
     if (axis === 2) {
       const hu = slice.hu[this.#offsetOf(this.project(state.cursor))];
       const [centre, span] = state.window.map(Math.round);
