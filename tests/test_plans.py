@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -9,11 +10,14 @@ import pytest
 import trimesh
 from conftest import ROOT
 from helpers import world_points
+from scipy.spatial import KDTree
 from typer.testing import CliRunner
 
 import hepatree
 from hepatree.anatomy import operations
+from hepatree.anatomy.grafting import Grafting
 from hepatree.anatomy.operations import OPERATIONS, operation_of, parse_segments
+from hepatree.anatomy.resection import resect
 from hepatree.cli import app
 from hepatree.cohort.quantities import parse_quantity
 from hepatree.errors import InputError
@@ -288,3 +292,34 @@ def test_the_files_of_a_plan_and_giving_it_again(phantom_folder, tmp_path):
         each["label_map"] == "resection"
         for each in json.loads((first / "analysis.json").read_text())["findings"]
     )
+
+
+def with_segment(anatomy, number, points_mm):
+    """Its segment reaches 6 mm round these points."""
+    segments = anatomy.case["segments"]
+    is_near = KDTree(points_mm).query(segments.points_mm(), distance_upper_bound=7)[0] < 6
+    data = segments.data.copy("F")
+    data.T[data.T != 0] = np.where(is_near, number, data.T[data.T != 0])
+    return replace(anatomy, case=anatomy.case.with_map("segments", segments.with_data(data), "given"))
+
+
+def test_a_main_vein_whose_mouth_lies_in_a_removed_segment_is_not_divided(analysis):
+    anatomy, tree = analysis.anatomy, analysis.anatomy.tree
+    first = np.flatnonzero(anatomy.naming.names == "MHV")[0]
+    moved = with_segment(anatomy, 7, tree.points_mm[tree.branch_of == first])
+    left = resect(moved, hepatree.Plan(segments="6,7"))
+    assert "MHV" in left.kept_vessels
+    assert left.without_drainage_ml < 30
+
+
+def test_a_segments_own_branch_goes_with_it_wherever_it_begins(analysis):
+    anatomy, tree = analysis.anatomy, analysis.anatomy.tree
+    branch = next(each.branch for each in analysis.measures.vessels if each.name == "P5") - 1
+    grafting, piece = Grafting(tree), tree.subtree(branch)[tree.branch_of]
+    grafting.detach(branch, tree.veins[branch])
+    grafting.join(piece, tree.starts[branch], tree.starts[anatomy.naming.names == "MPV"][-1] + 1)
+    # One of its twigs ends in the remnant, as twigs of real ones do.
+    moved = with_segment(replace(anatomy, tree=grafting.to_tree()), 6, tree.points_mm[piece][-1:])
+    left = resect(moved, hepatree.Plan(segments="5,8"))
+    usual = analysis.resect("5,8")
+    assert left.remnant_by_territory_ml == pytest.approx(usual.remnant_by_territory_ml, abs=10)

@@ -69,9 +69,11 @@ def divide(anatomy: Anatomy, removal: Removal) -> Division:
 
     # Where a spared vessel leaves one that the operation divides, the cut moves past it.
     course = _Course(anatomy, removal.removes(tree.points_mm))
-    pedicles = _pedicles(course, plan, spared | tree.with_twigs(wished | caudate))
+    pedicles = _pedicles(course, plan.segments, spared | tree.with_twigs(wished | caudate))
+    # An operation divides a main vein only by name, though its mouth may lie in a segment that goes.
+    mains = tree.with_stems(np.isin(names, list(MAJORS))) & ~is_trunk & bool(plan.segments)
     carved = removal.carves(tree.points_mm) & ~anatomy.in_cava & ~(tree.with_stems(wished) | is_trunk)[of]
-    cut_off = tree.beyond(pedicles | carved | (asked | (course.is_wholly_gone(kept) & ~spared))[of])
+    cut_off = tree.beyond(pedicles | carved | (asked | (course.is_wholly_gone(kept | mains) & ~spared))[of])
 
     # What a variant hangs on the operation's pedicle, though its segment stays, is starved as by a wedge.
     is_own, others = tree.beyond(pedicles), [f"P{n}" for n in range(2, 9) if n not in operation.segments]
@@ -115,12 +117,13 @@ class _Course:
         return (self.gone_mm > 0) & np.where(tree.veins == PORTAL, self.all_left_mm == 0, is_vein_gone)
 
 
-def _pedicles(course: _Course, plan: Plan, spared: np.ndarray) -> np.ndarray:
+def _pedicles(course: _Course, parts: tuple[str, ...], spared: np.ndarray) -> np.ndarray:
     """The points of the vessels that the operation itself divides."""
-    anatomy, divides = course.anatomy, operation_of(plan.segments).divides
+    anatomy, divides = course.anatomy, operation_of(parts).divides
     tree, names, of = anatomy.tree, anatomy.naming.names, anatomy.tree.branch_of
-    own = branches_of(anatomy, divides)
-    if set(HALVES) & set(plan.segments):  # Those of the other half of segment 4 stay.
+    # A segment's own branch goes with it, also where it leaves the portal vein before its section's does.
+    own = branches_of(anatomy, (*divides, *(f"P{part}" for part in parts if part not in HALVES)))
+    if set(HALVES) & set(parts):  # Those of the other half of segment 4 stay.
         own &= ~tree.with_twigs(np.isin(names, ("P4", "V4")) & anatomy.begins & course.leads_to_remnant)
     points = (tree.with_twigs(own) & ~spared)[of]
     for name in (name for name in divides if name in MAJORS and NAMES[name] == HEPATIC):
