@@ -68,7 +68,7 @@ def analysis(phantom):
 @pytest.fixture(scope="session")
 def analysis_folder(analysis, tmp_path_factory):
     """The phantom's true masks, as `analyze` saves them. Copy it before changing it."""
-    analysis.save(folder := tmp_path_factory.mktemp("analysis") / "case")
+    analysis.save(folder := tmp_path_factory.mktemp("analysis") / "case", export="tree")
     return folder
 
 

@@ -183,6 +183,14 @@ def test_corrections_undo_and_a_second_tab(page, served, analysis):
     assert page.inner_text("#operation") == "Left hepatectomy"
 
 
+def test_a_case_that_cannot_be_opened_ends_the_command_with_the_reason(cli, tmp_path):
+    (tmp_path / "liver.nii.gz").write_text("no mask")
+    (tmp_path / "veins.nii.gz").write_text("no mask")
+    done = cli("view", tmp_path, "--no-browser")
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "liver.nii.gz" in done.stderr
+
+
 def test_a_scan_is_segmented_first_a_cohort_is_listed_and_a_stop_is_told(browser, small_scan, tmp_path):
     write_nifti(small_scan, scan := tmp_path / "scan.nii.gz")
     folder = tmp_path / "cohort" / "a & #1"

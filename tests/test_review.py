@@ -14,6 +14,7 @@ from hepatree.anatomy.grafting import Grafting
 from hepatree.anatomy.plan import Plane
 from hepatree.cli import app
 from hepatree.errors import InputError, OutputError
+from hepatree.io.nifti import write_nifti
 from hepatree.results.records import file_hash
 from hepatree.structures import HEPATIC, PORTAL
 from hepatree.viewer.changes import Change
@@ -225,6 +226,16 @@ def test_segmenting_again_keeps_the_review_and_its_exports_use_it(result, tmp_pa
     assert saved == now.measures.resection.model_dump(mode="json")
     # Without the scan the veins would be traced otherwise, so this rests on the review's own tree.
     assert hepatree.analyze(tmp_path).graph == now.graph
+
+
+def test_painted_veins_are_taken_up_though_the_plain_vessels_are_not(result, tmp_path):
+    result.save(tmp_path)
+    veins = result.veins.with_data(result.veins.data * (result.veins.data != HEPATIC))
+    write_nifti(veins, tmp_path / "veins.nii.gz")
+    assert Session(tmp_path, None).shown.standing.analysis.measures.hepatic is None
+    write_nifti(veins.with_data(veins.data == PORTAL), tmp_path / "vessels.nii.gz")
+    with pytest.raises(InputError, match="Move the file that is outdated"):
+        Session(tmp_path, None)
 
 
 def test_a_damaged_newer_or_foreign_review_is_never_lost(session):

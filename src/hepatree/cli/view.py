@@ -47,4 +47,4 @@ def view(
             threading.Thread(target=webbrowser.open, args=[f"{address}/{app.ticket}"], daemon=True).start()
 
     with suppress(KeyboardInterrupt):
-        serve(app, port, announce)
+        serve(app, port, announce, only)

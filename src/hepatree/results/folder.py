@@ -17,12 +17,16 @@ from hepatree.io.nifti import write_nifti
 from hepatree.io.scan import Scan
 from hepatree.io.volumes import Source
 from hepatree.results.analysis import MEASURES
-from hepatree.results.records import earlier_record, file_hash, found_tumours_file
+from hepatree.results.records import earlier_record, file_hash, found_tumours_file, stored_summary
 from hepatree.results.summary import SUMMARY
 from hepatree.results.tree import TREE, Graph, fingerprint
 from hepatree.structures import ANATOMY_MAPS, LABEL_MAPS, STRUCTURES
 
 _VESSEL_FORMS = ({"vessels"}, {"veins"}, {"portal"}, {"hepatic"}, {"portal", "hepatic"})
+
+
+class VesselsDifferError(InputError):
+    """One of a folder's two masks of the vessels has been edited, or both have."""
 
 
 def read_case(
@@ -84,10 +88,22 @@ def _named_masks_in(folder: Path, given: Mapping[str, Source]) -> dict[str, Sour
     return dict.fromkeys(names, folder)
 
 
+def edited_vessels(folder: Path) -> dict[str, Path]:
+    """Of `segment`'s two masks of the vessels, the one that alone no longer has its summary's volume."""
+    paths = {name: path for name in ("veins", "vessels") if (path := find_volume(folder, name))}
+    summary = stored_summary(folder)
+    if not summary or len(paths) < 2:
+        return {}
+    edited = {
+        name: path for name, path in paths.items() if round(read_mask(path).ml, 1) != summary.vessels_ml
+    }
+    return edited if len(edited) == 1 else {}
+
+
 def _check_agreement(veins: Path, vessels: Path) -> None:
     labelled = read_mask(veins)
     if not np.array_equal(labelled.data, read_label_map(vessels, "vessels", labelled.grid)[0].data):
-        raise InputError(
+        raise VesselsDifferError(
             f"{veins} and {vessels} cover different voxels. Name the one that you corrected, "
             "with `veins` or `vessels`."
         )

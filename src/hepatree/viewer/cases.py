@@ -34,22 +34,22 @@ class Entry:
     error: str | None = None
     _stages: dict[str, float] = field(default_factory=dict)
     _opening: threading.Thread | None = None
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def open(self, wait_seconds: float = 0) -> Session | None:
+    def open(self, wait_seconds: float | None = 0) -> Session | None:
         """Starts to open it if nothing has yet. None until it is open, and if it cannot be."""
-        if self._opening is None:
-            self._stages, self.error, self._opening = (
-                {},
-                None,
-                threading.Thread(target=self._open, daemon=True),
-            )
-            self._opening.start()
-        self._opening.join(wait_seconds)
+        with self._lock:
+            if (opening := self._opening) is None:
+                self._stages, self.error = {}, None
+                opening = self._opening = threading.Thread(target=self._open, daemon=True)
+                opening.start()
+        opening.join(wait_seconds)
         return self.session
 
     def close(self) -> None:
-        if self._opening and not self._opening.is_alive():
-            self.session = self._opening = None
+        with self._lock:
+            if self._opening and not self._opening.is_alive():
+                self.session = self._opening = None
 
     def progress(self) -> tuple[str, float]:
         """The stage that it is in, and the share of the stages that is done."""

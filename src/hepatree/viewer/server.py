@@ -1,6 +1,7 @@
 """The planner's HTTP. It serves no file: every answer is made from an open case."""
 
 import socket
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
@@ -66,7 +67,7 @@ class Planner:
         return HTMLResponse(cohort_page(self._source, self._entries))
 
     def _page(self, request: Request) -> Response:
-        if (entry := self._entry(request)).error:  # Reloading the page tries again.
+        if (entry := self._entry(request)).error and "" not in self._entries:  # Reloading tries again.
             entry.close()
         entry.open()
         return HTMLResponse(answers.page(entry.folder.resolve().name, "" not in self._entries))
@@ -121,8 +122,8 @@ def _refused(request: Request, error: Exception) -> Response:
     )
 
 
-def serve(app: Guard, port: int, announce: Callable[[str], None]) -> None:
-    """Until it is interrupted. `announce` hears the server's address once it takes requests."""
+def serve(app: Guard, port: int, announce: Callable[[str], None], only: Entry | None) -> None:
+    """Until it is interrupted, or its `only` case cannot be opened. `announce` hears the server's address."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
@@ -135,6 +136,15 @@ def serve(app: Guard, port: int, announce: Callable[[str], None]) -> None:
     config = uvicorn.Config(
         app, lifespan="off", ws="none", log_level="error", access_log=False, proxy_headers=False
     )
+    server = uvicorn.Server(config)
+
+    def stop_on_failure() -> None:
+        if only and not only.open(wait_seconds=None):
+            server.should_exit = True
+
     with listener:
         announce(f"http://127.0.0.1:{listener.getsockname()[1]}")
-        uvicorn.Server(config).run([listener])
+        threading.Thread(target=stop_on_failure, daemon=True).start()
+        server.run([listener])
+    if only and only.error:
+        raise InputError(only.error)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from hepatree.errors import HepatreeError, OutputError
+from hepatree.case import Case
+from hepatree.errors import HepatreeError, InputError, OutputError
 from hepatree.export.page.arrays import Json
 from hepatree.export.page.scene import describe_scene, vein_surfaces
 from hepatree.export.page.slices import Slices
@@ -18,6 +19,7 @@ from hepatree.io.scan import Scan
 from hepatree.pipeline.analysis import Analysis
 from hepatree.pipeline.analyze import open_case, traced
 from hepatree.pipeline.reviewing import Reviewing
+from hepatree.results.folder import VesselsDifferError, edited_vessels
 from hepatree.results.records import file_hash, stored_summary
 from hepatree.results.review import REVIEW, Review, read_review
 from hepatree.viewer.changes import Change, Standing, Step
@@ -67,7 +69,7 @@ class Session:
 
     def _read(self) -> None:
         masks, stored, review = self._masks_now(), file_hash(self.folder / REVIEW), read_review(self.folder)
-        case, summary = open_case(self.folder, {}, self._scan), stored_summary(self.folder)
+        case, summary = self._open_case(), stored_summary(self.folder)
         with ThreadPoolExecutor(1) as pool:
             if veins := case.get("veins"):
                 pool.submit(vein_surfaces, veins)
@@ -75,6 +77,17 @@ class Session:
         self._masks, self._stored, self._is_foreign = masks, stored, bool(stored and not review)
         self.done.clear()
         self.undone.clear()
+
+    def _open_case(self) -> Case:
+        try:
+            return open_case(self.folder, {}, self._scan)
+        except VesselsDifferError as error:
+            if not (edited := edited_vessels(self.folder)):
+                raise InputError(
+                    f"The veins and the vessels in {self.folder} cover different voxels. "
+                    "Move the file that is outdated out of the folder."
+                ) from error
+            return open_case(self.folder, edited, self._scan)
 
     def _masks_now(self) -> list[tuple[str, int, int]]:
         files = (path for path in self.folder.glob("[!.]*.nii*") if "-corrected" not in path.name)

@@ -78,9 +78,11 @@ async function show(answer) {
   ]);
   const unplanned =
     state.regions === "resection" ? (state.scene.segments ? "segments" : "liver") : state.regions;
+  const isCorrection = scene && state.plan;
+  const regions = plan ? (isCorrection ? state.regions : "resection") : unplanned;
   shown = answer;
   // A correction changes the numbers of things.
-  update({ plan, regions: plan ? "resection" : unplanned, ...(scene && { scene, selected: 0, picked: 0 }) });
+  update({ plan, regions, ...(scene && { scene, selected: 0, picked: 0 }) });
   showFigures();
 }
 
