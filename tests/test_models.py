@@ -38,8 +38,8 @@ def test_the_loss_ignores_what_is_unknown():
 def test_bundled_weights_come_from_their_recipe_without_ircad(name):
     stem = f"{name}-compact" if name in ("gatsegdiff", "ibimhav") else name
     info, recipe = open_model(name).info, read_recipe(ROOT / "recipes" / f"{stem}.toml")
-    # How the weights were handed on does not matter, nor does a time budget that a run did not reach.
-    aside = {"card": True, "pretraining": True, "training": {"start_from", "minutes"}}
+    # These change no weight: how they were handed on, a time budget that was not reached, and the clean-up.
+    aside = {"card": True, "pretraining": True, "training": {"start_from", "minutes"}, "model": {"clean_up"}}
     for run, written in zip(info.training.stages(), [*recipe.pretraining, recipe], strict=True):
         assert Recipe.model_validate(run.recipe).model_dump(exclude=aside) == written.model_dump(
             exclude=aside
@@ -48,7 +48,7 @@ def test_bundled_weights_come_from_their_recipe_without_ircad(name):
         assert all(
             re.search("lits|crlm|generated abdomen", case) and "ircad" not in case for case in run.cases
         )
-    assert info.card == recipe.card
+    assert (info.card, info.spec) == (recipe.card, recipe.model)
     assert info.card.licence == "CC-BY-SA-4.0"
 
 
