@@ -66,8 +66,9 @@ def test_labels_match_what_is_painted(kind, monkeypatch):
 def test_lesions_follow_the_seed_vary_in_size_and_bulge():
     np.testing.assert_array_equal(painted(0), painted(0))
     patches = np.array([painted(seed) for seed in range(40)])
-    ml = patches[:, 2].sum(axis=(1, 2, 3)) * SPACING_MM.prod() / 1000
-    assert ml.min() < 2
+    voxels = [np.bincount(ndimage.label(each > 0.5)[0].ravel())[1:] for each in patches[:, 2]]
+    ml = np.concatenate(voxels) * SPACING_MM.prod() / 1000
+    assert np.quantile(ml, 0.25) < 2
     assert ml.max() > 150
     assert 0 < (patches[:, 2, :, 38:] > 0.5).any(axis=(1, 2, 3)).mean() < 0.5
 
