@@ -261,5 +261,5 @@ def test_the_command_refers_to_the_chosen_phase_alone_and_names_nobody_elsewhere
 
 def test_label_tables_for_slicer_and_itk_snap(analysis):
     files = analysis.exports("labels")
-    assert files["veins.ctbl"].decode().splitlines()[1] == "1 Portal_vein 255 80 130 255"
-    assert files["segments.itksnap.txt"].decode().splitlines()[8] == '8 90 230 230 1 1 1 "Segment 8"'
+    assert files["veins.ctbl"].decode().splitlines()[1] == "1 Portal_vein 235 70 115 255"
+    assert files["segments.itksnap.txt"].decode().splitlines()[8] == '8 190 240 250 1 1 1 "Segment 8"'
