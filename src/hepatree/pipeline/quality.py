@@ -24,7 +24,7 @@ from hepatree.structures import HEPATIC, PORTAL, STRUCTURES
 
 _LIVER_HU = (-60, 300)  # From the fattiest liver to the most enhanced.
 _LIVER_ML = (700, 4000)  # An adult's.
-_DOUBT_SHARE = 0.035  # Of the liver. Outlines with a Dice over 93 have up to 0.03 in doubt.
+_DOUBT_SHARE = 0.035  # Of the liver. Outlines with a Dice over 94.5 have less in doubt.
 _GRAVE_DOUBT_SHARE = 0.1  # This much changes a remnant by several points.
 _WEAK_HU, _WEAK_AGAINST_NOISE = 35, 2.5  # Below either, a quarter of the branches of 3 to 4 mm are lost.
 _INVISIBLE_HU, _DULL_HU = 10, 110  # Veins that stand out less, in a liver with nothing brighter, are guessed.
