@@ -133,8 +133,8 @@ class Recipe(Settings):
                 "augmentation.fatty_liver, tumours and masses are for liver models, and for tumour models "
                 "that take the ct and the liver"
             )
-        later: list[Recipe] = [*self.pretraining, self][1:]
-        if any(run.training.start_from for run in later):
+        starts = [*(run.training.start_from for run in self.pretraining), self.training.start_from]
+        if any(starts[1:]):
             raise ValueError("with [[pretraining]], only the first of them may have training.start_from")
         if changes.loose_liver and "liver" not in self.model.inputs[1:]:
             raise ValueError("augmentation.loose_liver needs the liver as a further input")
