@@ -80,7 +80,7 @@ def _read(name: str, image: Path, label_map: Path, labels: Labels) -> LabelledSc
 
 def _find_liver(ct: Volume, path: Path) -> Volume:
     try:
-        return liver_mask(Models.portable()["liver"].on_scan(ct).mask, ct.grid).uncrop(ct.grid)
+        return liver_mask(Models.portable()["liver"].on_scan(ct).mask, ct, ct.grid).uncrop(ct.grid)
     except NoLiverError as error:
         raise InputError(
             f"{path} has no liver label, and no liver was found in it. Remove the case."

@@ -11,7 +11,7 @@ from hepatree.case import Case
 from hepatree.errors import InputError
 from hepatree.findings import Finding
 from hepatree.geometry import Volume, sample
-from hepatree.inference.liver import MIN_LIVER_ML, SURE, certainty, mirror_seen
+from hepatree.inference.liver import MIN_LIVER_ML, SURE, certainty, foreign_share, mirror_seen
 from hepatree.inference.models import Models
 from hepatree.inference.vessels import depth_in_region
 from hepatree.pipeline.coverage import cut_off
@@ -32,8 +32,10 @@ _APART_MM = 5.0  # A tumour that bulges out of the liver comes nearer to it than
 _RIM_SHARE, _RIM_MM = 0.1, 3.0  # Two true outlines differ by this much of a tumour, or this far.
 _SPECK_ML = 0.5  # Less tumour than this outside the liver changes no figure.
 _WHOLE_SHARE = 0.95  # Of the liver. A larger tumour mask is the liver's own.
-_TISSUE_HU = (-70, 500)  # Fat and air lie below, and bone above. Even a very fatty liver lies within.
-_FOREIGN_SHARE, _FOREIGN_BULGE_SHARE = 0.1, 0.3  # Of the liver, and of a bulge, that may lie outside those.
+_FOREIGN_SHARE, _FOREIGN_BULGE_SHARE = (
+    0.1,
+    0.3,
+)  # Of the liver, and of a bulge, that may lie on fat, air or bone.
 _VISIBLE_HU = 5.0  # In their own scan, even the faintest veins differ from the liver by more.
 _MOST_HU = 60.0  # No voxel counts for more, or a clip or calcium would pass for veins.
 _BESIDE_MM = 6.0  # Outside most veins, and too near for a bright or fatty region to count.
@@ -205,10 +207,6 @@ def _of_tumours(case: Case, depth: Volume) -> Iterator[Finding]:
     if case.scan and len(bulge) and foreign_share(sample(case.ct, bulge)) > _FOREIGN_BULGE_SHARE:
         raise InputError(f"{seen}, on fat, air or bone. {advice}")
     yield Finding.of("tumour_outside_liver", f"{seen}.")
-
-
-def foreign_share(hu: np.ndarray) -> float:
-    return float(np.mean((hu < _TISSUE_HU[0]) | (hu > _TISSUE_HU[1])))
 
 
 def points_in(mask: Volume) -> np.ndarray:

@@ -17,8 +17,8 @@ from hepatree.case import Case
 from hepatree.errors import InputError, NotALiverScanError
 from hepatree.findings import Finding
 from hepatree.geometry import Volume, sample
-from hepatree.inference.liver import CERTAIN, SURE, certainty, largest_doubt
-from hepatree.pipeline.checks import RECOGNISED, foreign_share, mirrored_way, points_in
+from hepatree.inference.liver import CERTAIN, SURE, certainty, foreign_share, largest_doubt
+from hepatree.pipeline.checks import RECOGNISED, mirrored_way, points_in
 from hepatree.pipeline.coverage import cut_off, doubtful_spacing
 from hepatree.structures import HEPATIC, PORTAL, STRUCTURES
 

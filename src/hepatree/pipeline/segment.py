@@ -156,7 +156,7 @@ def _with_liver(case: Case, probability: Volume, models: Models) -> Case:
                 f"The liver looks right only when the scan is mirrored {way}. Correct the orientation in its "
                 "header or, if the patient truly lies so, give a mask with `liver`."
             )
-        case = case.with_map("liver", liver_mask(probability, case.grid), "model").cropped()
+        case = case.with_map("liver", liver_mask(probability, case.ct, case.grid), "model").cropped()
     return case.with_findings(*quality.of_liver(case, probability))
 
 

@@ -127,7 +127,7 @@ def _measure(candidate: Candidate, read: Callable[[], Volume], models: Models) -
     try:
         ct = read()
         probability = models["liver"].on_scan(ct).mask
-        liver = liver_mask(probability, probability.grid)
+        liver = liver_mask(probability, ct, probability.grid)
     except InputError as error:
         candidate.problem = "It shows no liver." if isinstance(error, NoLiverError) else str(error)
         return isinstance(error, NotALiverScanError)
