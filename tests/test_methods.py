@@ -53,7 +53,7 @@ def test_each_paper_learns_a_phantom(architecture, patch, seed, tmp_path):
         "data": [{"kind": "folders", "path": str(phantom_folder)}],
         "training": {"steps": 500, "batch": 4, "patch": patch, "learning_rate": 5e-3, "foreground": 0.8},
     }
-    recipe["training"]["seed"] = seed
+    recipe["training"] |= {"seed": seed, "precision": "float32"}
     model = train(to_recipe(recipe, "it"), tmp_path, tmp_path)
     found = hepatree.segment(phantom.case.ct, liver=phantom.case.liver, model=model).vessels
     assert overlap(found, phantom.case) > 0.55
