@@ -4,13 +4,14 @@ VENV ?= .venv
 NNUNET ?= .venv-nnunet
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark python
+.PHONY: demo test test-all lint benchmark python
 
 demo: $(VENV)/.installed
 	$(BIN)/hepatree demo -o demo --overwrite
 
-test: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+test: CHOSEN = -m "not slow"
+test test-all: $(VENV)/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(CHOSEN)
 
 lint: $(VENV)/.installed-dev node_modules/.package-lock.json
 	npm run --silent lint

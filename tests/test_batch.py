@@ -174,6 +174,7 @@ def test_names_stay_inside_the_results_and_apart(tmp_path):
             list_cases(path, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_cluster_finishes_although_a_worker_is_killed(small_scan, tmp_path):
     (cohort := tmp_path / "cohort").mkdir()
     for number in range(6):

@@ -81,6 +81,7 @@ def test_one_command_trains_each_fold_scores_it_and_prints_the_table(folder, cli
         train_all(read_plan(folder / "comparison.toml"), out, folder, overwrite=False, **QUIET)
 
 
+@pytest.mark.slow
 def test_two_processes_share_one_run(folder):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))

@@ -52,7 +52,14 @@ def files(phantom, phantom_folder, result, small_scan, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) or examples(page, "python")])
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.slow] * (page in ("docs/gatsegdiff.md", "docs/ibimhav.md")))
+        for page in PAGES
+        if commands(page) or examples(page, "python")
+    ],
+)
 def test_the_examples_run(page, files, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "user"))
     for code in examples(page, "python"):

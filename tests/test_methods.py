@@ -43,7 +43,7 @@ def overlap(found, case):
     [(DIFFUSION | {"graph": "lattice"}, (16, 16, 12)), (SWIN, (16, 16, 16))],
     ids=["gatsegdiff", "ibimhav"],
 )
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_each_paper_learns_a_phantom(architecture, patch, seed, tmp_path):
     phantom, phantom_folder = make_phantom(0, look=Look(1.5, 2, 130, 6, 0), crop=True), tmp_path / "case"
     save_phantom(phantom, phantom_folder)
@@ -133,6 +133,7 @@ def test_a_bundled_method_can_be_fine_tuned_without_repeating_its_settings(name,
     assert 0 < (before - after).abs().max() < 0.01
 
 
+@pytest.mark.slow
 def test_the_command_samples_as_asked_and_leaves_no_stale_uncertainty(slab, tmp_path, cli):
     for name in ("ct", "liver"):
         write_nifti(getattr(slab, name), tmp_path / f"{name}.nii")

@@ -79,6 +79,7 @@ def test_it_learns_logs_and_yields_a_model_that_segments(run, phantom):
     assert dice(found.data & case.liver.data, case.vessels.data & case.liver.data) > 0.55
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(run, phantom_folder, tmp_path, cli):
     arguments = ["train", run / "recipe.toml", "-o", tmp_path, "--data", phantom_folder.parent]
     with subprocess.Popen([sys.executable, "-m", "hepatree", *arguments]) as process:
