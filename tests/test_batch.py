@@ -99,6 +99,7 @@ def test_only_what_changed_is_done_again_and_no_correction_is_lost(small_scan, t
         hepatree.batch(cohort, out)
 
 
+@pytest.mark.slow
 def test_an_edited_table_is_kept_no_uid_is_stored_and_ignored_columns_are_named(small_scan, tmp_path, cli):
     uid, out = "1.2.826.0.1.3680043.8.498.77", tmp_path / "out"
     write_series(small_scan, tmp_path / "scan", uid=uid)

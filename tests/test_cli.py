@@ -11,6 +11,7 @@ from hepatree.io.nifti import write_nifti
 from hepatree.models.file import bundled_names
 
 
+@pytest.mark.slow
 def test_the_demo_runs_and_does_not_overwrite(cli, tmp_path):
     done = cli("demo", cwd=tmp_path)
     assert done.returncode == 0, done.stderr

@@ -43,7 +43,8 @@ def overlap(found, case):
     [(DIFFUSION | {"graph": "lattice"}, (16, 16, 12)), (SWIN, (16, 16, 16))],
     ids=["gatsegdiff", "ibimhav"],
 )
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.slow
 def test_each_paper_learns_a_phantom(architecture, patch, seed, tmp_path):
     phantom, phantom_folder = make_phantom(0, look=Look(1.5, 2, 130, 6, 0), crop=True), tmp_path / "case"
     save_phantom(phantom, phantom_folder)

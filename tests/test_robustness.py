@@ -14,7 +14,8 @@ def test_corrupted_files_give_a_result_or_a_clear_message_and_leave_nothing_behi
     assert {key: outcome for key, outcome in found.items() if outcome not in ("result", "message")} == {}
 
 
-@pytest.mark.parametrize("name", ["segment", pytest.param("batch", marks=pytest.mark.slow), "train"])
+@pytest.mark.parametrize("name", ["segment", "batch", "train"])
+@pytest.mark.slow
 def test_a_full_disk_and_a_kill_leave_no_partial_file_and_a_rerun_completes(small_scan, tmp_path, name):
     command = interruption.commands(small_scan, tmp_path)[name]
     done = interruption.run_out_of_room(command, 6000)

@@ -71,6 +71,7 @@ def test_dicom_gives_the_same_masks_and_leaks_no_name(phantom, result, tmp_path,
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 def test_an_oblique_scan_gives_the_same_anatomy(phantom, result):
     grid = phantom.case.ct.grid
     turn = np.eye(4)
