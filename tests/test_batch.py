@@ -79,6 +79,7 @@ def test_a_plan_with_each_cases_tumours_height_and_weight(phantom, small_scan, t
         hepatree.batch(cases, out, plan=hepatree.Plan(divide=3))
 
 
+@pytest.mark.slow
 def test_only_what_changed_is_done_again_and_no_correction_is_lost(small_scan, tmp_path):
     cohort, out = tmp_path / "cohort", tmp_path / "out"
     cohort.mkdir()

@@ -56,6 +56,7 @@ def folder(phantom_folder, tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_one_command_trains_each_fold_scores_it_and_prints_the_table(folder, cli):
     out = folder / "out"
     done = cli("compare", folder / "comparison.toml", "-o", out)

@@ -135,6 +135,7 @@ def test_specks_have_no_branches():
 
 
 @pytest.mark.parametrize("spacing", SPACINGS)
+@pytest.mark.slow
 def test_phantoms_trees_are_measured_truly(spacing):
     forks_found = []
     for seed, lesions in ((11, 0), (22, 2), (44, 2)):

@@ -191,6 +191,7 @@ def test_a_case_that_cannot_be_opened_ends_the_command_with_the_reason(cli, tmp_
     assert "liver.nii.gz" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_scan_is_segmented_first_a_cohort_is_listed_and_a_stop_is_told(browser, small_scan, tmp_path):
     write_nifti(small_scan, scan := tmp_path / "scan.nii.gz")
     folder = tmp_path / "cohort" / "a & #1"
