@@ -31,7 +31,6 @@ class Thing:
     """The branch that its named vessel begins with."""
     can: list[str] = field(default_factory=list)
     """What the planner offers for it."""
-    is_loose: bool = False
 
 
 def figure(value: float | None, digits: int = 0, unit: str = "") -> str:
@@ -98,7 +97,6 @@ def _vessels(analysis: AnalysisResult) -> Iterator[Thing]:
             parent=branch.parent or 0,
             first=firsts[branch.id],
             can=list(_offers(anatomy, branch)),
-            is_loose=not branch.attached,
         )
 
 

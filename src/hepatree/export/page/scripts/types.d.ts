@@ -18,7 +18,6 @@ export type Thing = {
   parent: number;
   first: number;
   can: string[];
-  is_loose: boolean;
 };
 
 export type PackedMesh = {
