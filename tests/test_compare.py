@@ -3,19 +3,27 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from conftest import ROOT
+from PIL import Image
 from safetensors.torch import load_file
+from scipy import stats
 
 import hepatree
 from hepatree.comparison.plan import read_plan
+from hepatree.comparison.results import write_results
 from hepatree.comparison.run import score_all, train_all
+from hepatree.comparison.statistics import paired_difference
+from hepatree.comparison.tables import make_tables
 from hepatree.datasets.catalogue import list_cases
 from hepatree.datasets.sources import Livs
 from hepatree.errors import InputError
+from hepatree.evaluation.metrics import dice
+from hepatree.io.nifti import write_nifti
 from hepatree.models.file import open_model
 from hepatree.models.registry import build
 from hepatree.training.examples import load_examples, to_example
@@ -71,6 +79,7 @@ def test_one_command_trains_each_fold_scores_it_and_prints_the_table(folder, cli
         assert json.loads((out / name / "scores.json").read_text()) == json.loads(expected.to_json())
         row = next(line.split() for line in done.stdout.splitlines() if "±" in line and name in line)
         assert row[1] == f"{100 * expected.summary()['mean']['dice']:.1f}"
+        assert f"| {name} | {row[1]} ±" in (out / "comparison.md").read_text(encoding="utf-8")
 
     # Finished runs are kept, but never under other settings, and never tested on what they learned.
     plan = read_plan(folder / "comparison.toml")
@@ -112,6 +121,73 @@ def test_two_processes_share_one_run(folder):
     assert open_model(folder / "two/model.safetensors").info.training.processes == 2
 
 
+def test_each_seed_is_a_run_of_its_own_and_is_scored_in_the_recipes_precision(folder, monkeypatch):
+    (folder / "comparison.toml").write_text(COMPARISON.replace("shared.training.seed = 3", "seeds = [5, 2]"))
+    plan = read_plan(folder / "comparison.toml")
+    assert list(plan.methods) == ["A+B/seed-2", "A+B/seed-5", "bundled"]
+    assert [plan.methods[f"A+B/seed-{n}"].training.seed for n in (2, 5)] == [2, 5]
+
+    def stop(method, spec, device, dtype):
+        raise LookupError(dtype)
+
+    monkeypatch.setattr("hepatree.inference.device.has_native_bfloat16", lambda device: True)
+    monkeypatch.setattr("hepatree.comparison.run.Predictor", stop)
+    for name, precision in (("A+B/seed-2", "float32"), ("bundled", "bfloat16")):
+        with pytest.raises(LookupError, match=precision):
+            score_all(plan, {name: [open_model("vessels")] * 2}, folder, folder, **QUIET)
+
+
+def test_other_tools_masks_are_scored_tabled_and_drawn(folder, phantom):
+    truth = phantom.case.vessels
+    lower = truth.with_data(truth.data * (np.arange(truth.grid.shape[2]) < truth.grid.shape[2] // 2))
+    for name, mask in (("all", truth), ("half", lower)):
+        (folder / name).mkdir()
+        for case in ("01", "02"):
+            write_nifti(mask, folder / name / f"{case}.nii.gz")
+    (folder / "comparison.toml").write_text(
+        'recipe = "recipe.toml"\nmethods = { All = { masks = "all" }, Half = { masks = "half" } }'
+    )
+    plan, out = read_plan(folder / "comparison.toml"), folder / "out"
+    outcomes = score_all(plan, train_all(plan, out, folder, overwrite=False, **QUIET), out, folder, **QUIET)
+    scores, differences, costs = write_results(plan, outcomes, out, folder)
+    half = 100 * dice(lower.data & phantom.case.liver.data, truth.data & phantom.case.liver.data)
+    assert [row[:2] for row in scores.rows] == [["All", "100.0 ± 0.0"], ["Half", f"{half:.1f} ± 0.0"]]
+    assert differences.rows[0][:2] == ["Half", "{0:.1f} ({0:.1f} to {0:.1f})".format(half - 100)]
+    assert costs.rows[0] == ["All", "-", "-", "-"]
+    red, _, blue = np.moveaxis(np.array(Image.open(out / "comparison.png"), int)[:-30], -1, 0)
+    assert [(panel > 50).any() for panel in np.hsplit(blue - red, 3)] == [False, False, True]
+    assert not (red - blue > 50).any()
+
+    for name, headings in (
+        ("gatsegdiff", ["DSC %", "clDice %", "Sen %", "Spe %", "Con"]),
+        ("ibimhav", ["Precision %", "Sensitivity %", "Dice %"]),
+    ):
+        paper = replace(plan, base=read_recipe(ROOT / f"recipes/{name}-paper.toml"))
+        assert make_tables(paper, outcomes)[0].headings == ["Method", *headings]
+
+    (folder / "half/02.nii.gz").unlink()
+    with pytest.raises(InputError, match=r"no 02\.nii\.gz"):
+        train_all(plan, out, folder, overwrite=False, **QUIET)
+
+
+def test_with_one_seed_the_interval_is_the_paired_t_tests():
+    one, other = np.random.default_rng(0).normal(size=(2, 1, 13))
+    one[0, 0] = np.nan
+    found = paired_difference(one, other)
+    assert found.interval == pytest.approx(stats.ttest_rel(one[0, 1:], other[0, 1:]).confidence_interval())
+    assert paired_difference(one[:, :2], other[:, :2]).interval is None
+    assert paired_difference(one[:, :1], other[:, :1]) is None
+
+
+def test_the_interval_holds_the_truth_though_a_seed_shifts_all_its_cases():
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(500):
+        noise = rng.normal(0, 1, (2, 2, 1)) + rng.normal(0, 1.5, (2, 1, 13)) + rng.normal(0, 0.5, (2, 2, 13))
+        low, high = paired_difference(*(rng.normal(70, 7, 13) + noise)).interval
+        hits.append(low < 0 < high)
+    assert 0.92 < np.mean(hits) < 0.99
+
+
 def test_a_test_patient_hosts_no_phantom(folder):
     phantoms = '}, { kind = "phantoms", count = 1, seed = 0, hosts = ["cases/*"] }]'
     (folder / "recipe.toml").write_text(RECIPE.replace("}]", phantoms))
@@ -143,7 +219,7 @@ def test_livs_trains_and_is_scored_on_labelled_slices_only(livs, tmp_path):
 @pytest.mark.parametrize("path", sorted((ROOT / "recipes/comparisons").iterdir()), ids=lambda path: path.stem)
 def test_each_committed_comparison_holds_different_methods(path):
     recipes = [method for method in read_plan(path).methods.values() if isinstance(method, Recipe)]
-    assert len({recipe.model for recipe in recipes}) == len(recipes) > 2
+    assert len({(recipe.model, recipe.training.seed) for recipe in recipes}) == len(recipes) > 2
 
 
 @pytest.mark.parametrize(
@@ -155,6 +231,7 @@ def test_each_committed_comparison_holds_different_methods(path):
         ('"vessels" }', '"vessels", training.steps = 3 }', "takes no other key"),
         ('"vessels" }', '"liver" }', "not for the vessels"),
         ('"recipe.toml"', '"recipes.toml"', "Cannot read"),
+        ("shared.training.seed = 3", 'against = "B"', "no method B"),
         ('"bundled"', '"a+b"', "differ only in case"),
     ],
 )

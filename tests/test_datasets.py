@@ -10,13 +10,15 @@ from helpers import write_series
 from pydantic import TypeAdapter
 
 from hepatree.datasets.catalogue import list_cases
+from hepatree.datasets.livs import _is_turned
 from hepatree.datasets.sources import DataSource
 from hepatree.datasets.splits import Split
 from hepatree.errors import InputError
 from hepatree.evaluation.metrics import dice
-from hepatree.geometry import bounding_box, resample_labels
+from hepatree.geometry import Grid, Volume, bounding_box, resample_labels
 from hepatree.io.cases import read_case
 from hepatree.io.nifti import write_nifti
+from hepatree.io.volumes import read_volume
 
 
 def entries(root, **source):
@@ -145,6 +147,46 @@ def test_livs_knows_its_labelled_slices_and_fills_those_between(livs, phantom):
             entries(livs, kind="livs", **{"min_slices": 10} | left_out)
     with pytest.raises(InputError, match="hu_per_unit"):
         entries(livs, kind="livs", min_slices=10, hu_per_unit=1 / 400)[0].read()
+
+
+def relaid(livs, folder, signs):
+    """In the published folders, with the headers' axes negated."""
+    for old, new in (("images", "Exp_image_nii"), ("labels", "Exp_vessel_mask_nii")):
+        (folder / new).mkdir()
+        (path,) = (livs / old).iterdir()
+        volume = read_volume(path)[0]
+        grid = Grid(volume.grid.shape, np.diag([*signs, 1, 1]) @ volume.grid.affine)
+        write_nifti(Volume(volume.data, grid), folder / new / path.name)
+    return folder
+
+
+def test_livs_as_published_is_turned_the_right_way_round(livs, tmp_path):
+    right, case = (
+        entries(folder, kind="livs", min_slices=10)[0].read()
+        for folder in (livs, relaid(livs, tmp_path, (-1, -1)))
+    )
+    for name in ("ct", "liver", "vessels", "labelled"):
+        assert getattr(case, name).grid.same_as(right.ct.grid)
+        np.testing.assert_array_equal(getattr(case, name).data, getattr(right, name).data)
+    assert right.ct.grid.same_as(read_volume(next((livs / "images").iterdir()))[0].grid)
+
+
+@pytest.mark.parametrize("signs", [(1, -1), (-1, 1)])
+def test_a_mirrored_livs_liver_is_refused_until_the_recipe_says_how_it_lies(signs, livs, tmp_path):
+    folder = relaid(livs, tmp_path, signs)
+    with pytest.raises(InputError, match="does not show which way"):
+        entries(folder, kind="livs", min_slices=10)[0].read()
+    assert entries(folder, kind="livs", min_slices=10, turned=False)[0].read().liver.data.any()
+
+
+@pytest.mark.realdata
+def test_the_shape_of_every_real_liver_shows_whether_it_is_turned(real_data):
+    paths = sorted(real_data.glob("shapes/*/liver.nii.gz"))
+    assert len(paths) > 100
+    for path in paths:
+        liver = read_volume(path)[0].crop(np.s_[::2, ::2, ::2])
+        turned = Volume(liver.data, Grid(liver.grid.shape, np.diag([-1, -1, 1, 1]) @ liver.grid.affine))
+        assert (_is_turned(liver, path), _is_turned(turned, path)) == (False, True)
 
 
 CASES = [f"p{patient:02}_scan{scan}" for patient in range(1, 8) for scan in range(patient % 3 + 1)]

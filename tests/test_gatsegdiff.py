@@ -10,7 +10,7 @@ from torch_geometric.nn import GATv2Conv
 from hepatree.models.architectures import GATSegDiffConfig
 from hepatree.models.gatsegdiff.attention import LIIF3D, GATv2
 from hepatree.models.gatsegdiff.encoder import CTEncoder
-from hepatree.models.gatsegdiff.graph import OFFSETS, label_graph, lattice, vessel_cells
+from hepatree.models.gatsegdiff.graph import OFFSETS, estimated_graph, label_graph, lattice, vessel_cells
 from hepatree.models.gatsegdiff.method import GATSegDiff, blend_with_decoder
 from hepatree.models.method import Batch
 
@@ -88,6 +88,35 @@ def test_the_label_graph_joins_what_fast_marching_joins(seed):
     assert 20 < len(kept) < len(near)
 
 
+def test_an_estimated_graph_joins_only_neighbours_that_are_both_vessel():
+    is_vessel = torch.rand(1, 3, 4, 5) > 0.5
+    whole = lattice(torch.zeros(1, 3, 8, 10), 2)
+    graph = estimated_graph(whole, is_vessel)
+    assert pairs(graph) == {(a, b) for a, b in pairs(whole) if is_vessel[0][a] and is_vessel[0][b]} != set()
+    assert graph.edges[0].all()
+
+
+@pytest.mark.parametrize(("graph", "leaks"), [("labels", True), ("estimated", False), ("lattice", False)])
+def test_only_the_label_graph_depends_on_the_labels(graph, leaks):
+    method, image, seen = small(graph=graph), torch.randn(4, 1, 3, 16, 16), []
+    method.graph.register_forward_pre_hook(lambda module, inputs: seen.append(inputs[1].edges))
+    edges = []
+    for target in (image > 0, image < 0):
+        torch.manual_seed(1)
+        method(Batch(image, target.float(), torch.ones_like(image), image))
+        edges.append(seen[-1])
+    assert torch.equal(*edges) != leaks
+
+
+def test_sampling_starts_each_sample_on_the_lattice_and_goes_on_with_its_estimate():
+    method, seen = small(graph="estimated", sampling={"steps": 3, "samples": 2}).eval(), []
+    method.graph.register_forward_pre_hook(lambda module, inputs: seen.append(pairs(inputs[1])))
+    method.graph.classify.register_forward_hook(lambda module, inputs, out: (out[0] - out[0].median(), None))
+    method.sample(ct := torch.randn(1, 3, 16, 16), None)
+    assert seen[0] == seen[3] == pairs(lattice(ct, 2))
+    assert set() < seen[1] == seen[2] < seen[0]
+
+
 @pytest.mark.parametrize("kind", ["labels", "lattice", "edgeless"])
 def test_gatv2_matches_pytorch_geometric(kind):
     vessel = torch.rand(1, 3, 8, 10) > 0.4
@@ -135,6 +164,8 @@ def test_a_slice_changes_only_its_own_plane_of_nodes(changed):
     [
         {},
         {"graph": "lattice", "predicts": "mask", "dropout": 0.1, "recycle": 0.5},
+        {"graph": "estimated"},
+        {"graph": "estimated", "predicts": "mask", "recycle": 0.5},
         {"graph": "none"},
         {"graph": "none", "encoder": "none"},
         {"graph": "none", "encoder": "medsegdiff"},

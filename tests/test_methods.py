@@ -15,6 +15,7 @@ from hepatree.errors import InputError
 from hepatree.evaluation.metrics import dice
 from hepatree.io.nifti import write_nifti
 from hepatree.models.file import open_model
+from hepatree.models.graph_cuts import minimum_cut
 from hepatree.models.method import Batch
 from hepatree.models.registry import build
 from hepatree.models.spec import ModelSpec
@@ -63,6 +64,7 @@ def test_each_paper_learns_a_phantom(architecture, patch, seed, tmp_path):
 @pytest.mark.parametrize(
     "settings",
     [
+        {"method": "fcn", "width": 4},
         {"method": "unet3d", "width": 4},
         {"method": "unet3d", "width": 4, "loss": "huang"},
         {"method": "vnet"},
@@ -102,6 +104,20 @@ def test_frangis_filter_matches_scikit_images():
     assert ours[image < 0.05].max() < 0.01
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_the_minimum_cut_is_the_best_of_all_masks(seed):
+    rng, shape = np.random.default_rng(seed), (2, 2, 3)
+    evidence = rng.normal(-0.1, 1, shape).round(2)
+    borders = [rng.uniform(0, 0.6, np.diff(evidence, axis=axis).shape).round(2) for axis in range(3)]
+
+    def worth(masks):
+        cuts = (np.abs(np.diff(masks, axis=axis + 1)) * cost for axis, cost in enumerate(borders))
+        return (masks * evidence).sum((1, 2, 3)) - sum(cut.sum((1, 2, 3)) for cut in cuts)
+
+    every = (np.arange(2**12)[:, None] >> np.arange(12) & 1).reshape(-1, *shape)
+    assert worth(minimum_cut(evidence, borders)[None].astype(int))[0] == pytest.approx(worth(every).max())
+
+
 @pytest.fixture(scope="module")
 def slab(phantom):
     """30 mm through the phantom's liver, which is quick to sample."""
@@ -110,7 +126,9 @@ def slab(phantom):
     return type(case)("slab", case.ct.crop(box), case.liver.crop(box), vessels=case.vessels.crop(box))
 
 
-@pytest.mark.parametrize(("model", "least"), [("gatsegdiff", 0.65), ("ibimhav", 0.65), ("vesselness", 0.5)])
+@pytest.mark.parametrize(
+    ("model", "least"), [("gatsegdiff", 0.65), ("ibimhav", 0.65), ("vesselness", 0.5), ("graph-cuts", 0.5)]
+)
 def test_a_bundled_method_finds_the_phantoms_vessels(model, least, slab):
     assert overlap(hepatree.segment(slab.ct, liver=slab.liver, model=model).vessels, slab) > least
 

@@ -1,16 +1,11 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from hepatree.cli.options import DataOption, DeviceOption, Restart, RunFolder
 from hepatree.cli.progress import progress_bars, require_training_extra
-from hepatree.cli.tables import COLUMNS, cell, print_table
-
-if TYPE_CHECKING:
-    from hepatree.comparison.run import Outcome
-
-_WITH_SD, _MEAN_ONLY = ("dice", "cldice"), ("sensitivity", "precision", "con")
+from hepatree.cli.tables import print_table
 
 
 def compare(
@@ -26,6 +21,7 @@ def compare(
     plan = read_plan(file)
     require_training_extra()
     from hepatree.comparison import run
+    from hepatree.comparison.results import write_results
     from hepatree.training.trainer import process_group
 
     folder, root = output or Path("runs") / file.stem, data or file.parent
@@ -34,28 +30,8 @@ def compare(
     if is_first:
         with progress_bars(True) as report:
             outcomes = run.score_all(plan, models, folder, root, device=device, report=report)
-        _print_outcomes(outcomes)
-        typer.echo(f"Each method's models, masks and scores by case are in {folder}.")
-
-
-def _print_outcomes(outcomes: list[Outcome]) -> None:
-    rows = []
-    for outcome in outcomes:
-        summary, minutes = outcome.scores.summary(), outcome.training_minutes
-        mean, sd = summary["mean"], summary["sd"]
-        rows.append(
-            [
-                outcome.name,
-                *(
-                    cell(mean, name) + ("" if sd[name] is None else f" ± {cell(sd, name)}")
-                    for name in _WITH_SD
-                ),
-                *(cell(mean, name) for name in _MEAN_ONLY),
-                f"{outcome.parameters:,}",
-                "-" if minutes is None else f"{minutes:.1f}",
-                f"{outcome.seconds_a_case:.1f}",
-            ]
+        for table in write_results(plan, outcomes, folder, root):
+            print_table(table.headings, table.rows, table.caption)
+        typer.echo(
+            f"{folder} holds the tables, a figure, and each method's models, masks and scores by case."
         )
-    metrics = (COLUMNS[name][0] for name in (*_WITH_SD, *_MEAN_ONLY))
-    caption = f"Liver given; mean ± SD over {len(outcomes[0].scores.rows)} held-out cases"
-    print_table(["Method", *metrics, "Weights", "Train min", "s a case"], rows, caption)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field, NonNegativeInt, ValidationError
 
 from hepatree.errors import InputError
 from hepatree.models.file import ModelFile, open_model
@@ -17,6 +17,8 @@ Table = dict[str, Any]
 class _Method(Settings):
     use: str | None = None
     """A model that is scored as it is."""
+    masks: str | None = None
+    """A folder of another tool's results, each named as its case is."""
     recipe: str | None = None
     """In place of the comparison's own, whose data and split still hold."""
     model: Table = Field(default_factory=dict)
@@ -27,6 +29,8 @@ class _Method(Settings):
 class _File(Settings):
     recipe: str
     shared: Table = Field(default_factory=dict)
+    seeds: frozenset[NonNegativeInt] = frozenset()
+    against: str | None = None
     # A method's name is also its folder's.
     methods: Annotated[
         dict[Annotated[str, Field(pattern=r"^\w([\w+ .-]*[\w+])?$")], _Method], Field(min_length=1)
@@ -37,7 +41,10 @@ class _File(Settings):
 class Plan:
     base: Recipe
     """Its data and split are every method's."""
-    methods: dict[str, Recipe | ModelFile]
+    methods: dict[str, Recipe | ModelFile | Path]
+    """By the folder of each run: the method's name, and then any seed's. A path holds finished masks."""
+    against: str
+    """The method that the others' differences are taken from."""
 
 
 def read_plan(path: Path) -> Plan:
@@ -47,7 +54,8 @@ def read_plan(path: Path) -> Plan:
         plan = _resolve(table, path)
     else:
         recipe = to_recipe(table, path)
-        plan = Plan(recipe, {recipe.model.architecture.method: recipe})
+        name = recipe.model.architecture.method
+        plan = Plan(recipe, {name: recipe}, name)
     if plan.base.split is None:
         raise InputError(f"{path} has no [split], so no case is left to test on.")
     if plan.base.model.task != "vessels":
@@ -64,19 +72,24 @@ def _resolve(table: Table, path: Path) -> Plan:
         raise InputError(
             f"Two methods in {path} differ only in case, so they may share a folder. Rename one."
         )
+    if (against := file.against or next(iter(file.methods))) not in file.methods:
+        raise InputError(f"{path} has no method {against} to compare against.")
     base = merged(read_table(path.parent / file.recipe), file.shared)
     common = {key: base[key] for key in ("data", "validation", "split") if key in base}
-    methods: dict[str, Recipe | ModelFile] = {}
+    methods: dict[str, Recipe | ModelFile | Path] = {}
     for name, method in file.methods.items():
-        changes = method.model_dump(exclude={"use", "recipe"}, exclude_defaults=True)
+        if (method.use or method.masks) and len(method.model_fields_set) > 1:
+            raise InputError(f"Method {name} in {path} is not trained here, so it takes no other key.")
         if method.use is not None:
-            if changes or method.recipe:
-                raise InputError(f"Method {name} in {path} uses a finished model, so it takes no other key.")
             methods[name] = open_model(method.use, "vessels")
-            continue
-        own = merged(read_table(path.parent / method.recipe), file.shared) if method.recipe else base
-        # The recipe's card, licence included, speaks of other data.
-        methods[name] = to_recipe(
-            merged(own, changes) | common | {"card": {"name": name}}, f"Method {name} in {path}"
-        )
-    return Plan(to_recipe(base, f"{file.recipe} with the [shared] table of {path}"), methods)
+        elif method.masks is not None:
+            methods[name] = path.parent / method.masks
+        else:
+            own = merged(read_table(path.parent / method.recipe), file.shared) if method.recipe else base
+            # The recipe's card, licence included, speaks of other data.
+            own = merged(own, method.model_dump(exclude={"recipe"}, exclude_defaults=True))
+            own |= common | {"card": {"name": name}}
+            runs = {f"{name}/seed-{n}": merged(own, {"training": {"seed": n}}) for n in sorted(file.seeds)}
+            for folder, run in (runs or {name: own}).items():
+                methods[folder] = to_recipe(run, f"Method {name} in {path}")
+    return Plan(to_recipe(base, f"{file.recipe} with the [shared] table of {path}"), methods, against)

@@ -2,17 +2,22 @@
 
 import time
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
+from statistics import fmean
 
 from hepatree.comparison.plan import Plan
 from hepatree.datasets.sources import Entry
 from hepatree.errors import InputError
-from hepatree.evaluation.metrics import score
+from hepatree.evaluation.metrics import Scores, score
 from hepatree.evaluation.table import Evaluation, Row
+from hepatree.geometry import Volume
 from hepatree.inference.device import choose_device, choose_precision
 from hepatree.inference.predictor import Predictor
 from hepatree.inference.vessels import HILUM_MM, find_vessels
 from hepatree.io.atomic import staged
+from hepatree.io.cases import LabelledScan, find_volume
+from hepatree.io.masks import read_mask
 from hepatree.io.nifti import write_nifti
 from hepatree.models.file import ModelFile
 from hepatree.training.examples import held_out_cases
@@ -21,24 +26,36 @@ from hepatree.training.trainer import MODEL, Report, open_finished, train
 
 _TOLERANCE_MM = 1.0
 
+Finished = dict[str, list[ModelFile | Path]]
+"""For each run and each of its folds, the model, or the folder of another tool's masks."""
+
 
 @dataclass(frozen=True)
 class Outcome:
-    """One method's line of the table."""
+    """Of one method with one seed. What was not measured here is None."""
 
     name: str
+    """Its folder."""
     scores: Evaluation
-    parameters: int
+    parameters: int | None
     training_minutes: float | None
-    """The mean over the folds; None for a model that was given."""
-    seconds_a_case: float
+    """The mean over the folds."""
+    seconds_a_case: float | None
+
+    @property
+    def method(self) -> str:
+        return self.name.partition("/")[0]
 
 
 def train_all(
     plan: Plan, folder: Path, data_root: Path, *, device: str, overwrite: bool, report: Report
-) -> dict[str, list[ModelFile]]:
-    """Each method's model for each fold. Finished runs are kept, and stopped ones resumed."""
-    folds = range(1, len(held_out_cases(plan.base, data_root)) + 1)
+) -> Finished:
+    """Finished runs are kept, and stopped ones resumed."""
+    held_out = held_out_cases(plan.base, data_root)
+    folds = range(1, len(held_out) + 1)
+    for method in plan.methods.values():
+        for entry in chain(*held_out) if isinstance(method, Path) else ():
+            _given_mask(method, entry)  # Refuse a missing one before days of training.
 
     def model(name: str, recipe: Recipe, fold: int) -> ModelFile:
         run = folder / name / f"fold-{fold}"
@@ -58,7 +75,7 @@ def train_all(
 
 def score_all(
     plan: Plan,
-    models: dict[str, list[ModelFile]],
+    models: Finished,
     folder: Path,
     data_root: Path,
     *,
@@ -70,42 +87,56 @@ def score_all(
     folds = held_out_cases(plan.base, data_root)
     outcomes = []
     for name, files in models.items():
-        results = []
+        recipe = method if isinstance(method := plan.methods[name], Recipe) else None
+        dtype = choose_precision(where, recipe.training.precision if recipe else "auto")
+        rows, seconds, parameters = [], [], None
         for file, entries in zip(files, folds, strict=True):
-            predictor = Predictor(file.load(), file.info.spec, where, choose_precision(where))
+            if isinstance(file, ModelFile):
+                network = file.load()
+                parameters = sum(weights.numel() for weights in network.parameters())
+                predictor = Predictor(network, file.info.spec, where, dtype)
             for entry in entries:
-                results.append(_score(predictor, file, entry, folder / name / "masks"))
-                report(f"Scoring {name}", len(results) / sum(map(len, folds)), entry.name)
-        scores = Evaluation([row for row, _ in results], _TOLERANCE_MM)
+                case = entry.read()
+                if isinstance(file, Path):
+                    found = read_mask(_given_mask(file, entry), case.ct.grid)
+                else:
+                    if any(case.name in run.cases for run in file.info.stages()):
+                        raise InputError(
+                            f"{file.path} has learned from {case.name}, so it cannot be tested on it."
+                        )
+                    started = time.perf_counter()
+                    found = find_vessels(predictor, case.ct, case.liver.trim(HILUM_MM / 2)).mask
+                    seconds.append(time.perf_counter() - started)
+                rows.append(Row(entry.name, None, _score(found := found.uncrop(case.ct.grid), case)))
+                path = mask_path(folder, name, entry)
+                with staged(path.parent, [path.name], overwrite=True) as stage:
+                    write_nifti(found, stage / path.name)
+                report(f"Scoring {name}", len(rows) / sum(map(len, folds)), entry.name)
+        scores = Evaluation(rows, _TOLERANCE_MM)
         with staged(folder / name, ["scores.csv", "scores.json"], overwrite=True) as stage:
             (stage / "scores.csv").write_bytes(scores.to_csv().encode(errors="replace"))
             (stage / "scores.json").write_bytes(scores.to_json().encode())
-        records = [file.info.training for file in files if isinstance(plan.methods[name], Recipe)]
+        records = [file.info.training for file in files if recipe and isinstance(file, ModelFile)]
         minutes = [record.minutes for record in records if record]
-        outcomes.append(
-            Outcome(
-                name,
-                scores,
-                parameters=sum(weights.numel() for weights in files[0].load().parameters()),
-                training_minutes=sum(minutes) / len(minutes) if minutes else None,
-                seconds_a_case=sum(seconds for _, seconds in results) / len(results),
-            )
-        )
+        means = (fmean(values) if values else None for values in (minutes, seconds))
+        outcomes.append(Outcome(name, scores, parameters, *means))
     return outcomes
 
 
-def _score(predictor: Predictor, file: ModelFile, entry: Entry, masks: Path) -> tuple[Row, float]:
-    case = entry.read()
+def mask_path(folder: Path, run: str, entry: Entry) -> Path:
+    return folder / run / "masks" / f"{entry.name}.nii.gz"
+
+
+def _given_mask(folder: Path, entry: Entry) -> Path:
+    if not (path := find_volume(folder, entry.name)):
+        raise InputError(f"{folder} has no {entry.name}.nii.gz. It needs a mask for each held-out case.")
+    return path
+
+
+def _score(found: Volume, case: LabelledScan) -> Scores:
     if case.vessels is None:
         raise InputError(f"Case {case.name} has no vessels.nii.gz to score against.")
-    if any(case.name in run.cases for run in file.info.stages()):
-        raise InputError(f"{file.path} has learned from {case.name}, so it cannot be tested on it.")
-    started = time.perf_counter()
-    found = find_vessels(predictor, case.ct, case.liver.trim(HILUM_MM / 2)).mask.uncrop(case.ct.grid)
-    seconds = time.perf_counter() - started
-    with staged(masks, [f"{entry.name}.nii.gz"], overwrite=True) as stage:
-        write_nifti(found, stage / f"{entry.name}.nii.gz")
     scores = score(found, case.vessels, case.labelled or case.liver, _TOLERANCE_MM)
     if case.sparse:
-        scores = replace(scores, cldice=None, con=None, branches_detected=None, length_detected=None)
-    return Row(entry.name, None, scores), seconds
+        return replace(scores, cldice=None, con=None, branches_detected=None, length_detected=None)
+    return scores

@@ -55,6 +55,8 @@ class Livs(_Source):
     path: str = "."
     images: str = "images"
     labels: str = "labels"
+    turned: bool | None = None
+    """Whether the headers are wrong by 180 degrees in the axial plane. By default each liver tells."""
     hu_per_unit: PositiveFloat = 1
     min_slices: PositiveInt = 30
     thinner_than_mm: PositiveFloat = 5

@@ -78,8 +78,8 @@ class GATSegDiffConfig(Config):
     encoder: Literal["grouped", "medsegdiff", "none"] = "grouped"
     encoder_width: Annotated[PositiveInt, Field(le=128)] = 32
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0
-    graph: Literal["labels", "lattice", "edgeless", "none"] = "labels"
-    """The graph in training. A model trained on the labels' graph predicts on the lattice."""
+    graph: Literal["labels", "estimated", "lattice", "edgeless", "none"] = "labels"
+    """A model that is trained on the labels' graph predicts on the lattice. The others keep their own."""
     cell: PositiveInt = 8
     predicts: Literal["noise", "mask"] = "noise"
     soft_labels: bool = False
@@ -168,10 +168,10 @@ class IBIMHAVConfig(_Cropped):
 
 
 class BaselineConfig(_Cropped):
-    """A network from MONAI."""
+    """A network that the papers compare theirs with."""
 
     network = "baselines:Baseline"
-    method: Literal["unet3d", "vnet", "resunet", "swinunetr", "dynunet"]
+    method: Literal["fcn", "unet3d", "vnet", "resunet", "swinunetr", "dynunet"]
     width: Annotated[PositiveInt, Field(le=192)] | None = None
     """Channels at the first level. By default, as the network was published."""
     loss: Literal["dice_entropy", "huang"] = "dice_entropy"
@@ -189,18 +189,30 @@ class BaselineConfig(_Cropped):
         return 32 if self.method == "swinunetr" else 16
 
 
-class VesselnessConfig(Config):
-    """Frangi's filter, which has nothing to learn."""
+class FilterConfig(Config):
+    """A method that has nothing to learn. Each builds on Frangi's filter."""
 
-    network = "vesselness:Vesselness"
-    method: Literal["vesselness"]
     sigmas: Annotated[tuple[Annotated[float, Field(ge=0.5, le=8)], ...], Field(min_length=1, max_length=10)]
     """In voxels."""
     strength: PositiveFloat
     """Frangi's c, in the input's units: weaker structure counts as noise."""
 
 
+class VesselnessConfig(FilterConfig):
+    network = "vesselness:Vesselness"
+    method: Literal["vesselness"]
+
+
+class GraphCutsConfig(FilterConfig):
+    network = "graph_cuts:GraphCuts"
+    method: Literal["graph-cuts"]
+    tube_weight: NonNegativeFloat
+    """What a vesselness of 1 adds to a voxel's evidence, which runs from -1 to 1 by intensity."""
+    smoothness: NonNegativeFloat
+    """The cost of a border between two neighbours that are alike."""
+
+
 Architecture = Annotated[
-    UNetConfig | GATSegDiffConfig | IBIMHAVConfig | BaselineConfig | VesselnessConfig,
+    UNetConfig | GATSegDiffConfig | IBIMHAVConfig | BaselineConfig | VesselnessConfig | GraphCutsConfig,
     Field(discriminator="method"),
 ]

@@ -1,4 +1,4 @@
-"""MONAI's networks behind our interface. DynUNet is nnU-Net's architecture only, not its training."""
+"""The papers' baseline networks. DynUNet is nnU-Net's architecture only, not its training."""
 
 from importlib.util import find_spec
 
@@ -7,20 +7,23 @@ from torch import Generator, Tensor, nn
 
 from hepatree.errors import HepatreeError
 from hepatree.models.architectures import BaselineConfig
+from hepatree.models.fcn import FCN
 from hepatree.models.losses import mask_loss, weighted_dice_loss
 from hepatree.models.method import Batch, Method
 
-_PUBLISHED_WIDTHS = {"unet3d": 32, "vnet": 16, "resunet": 16, "swinunetr": 48, "dynunet": 32}
+_PUBLISHED_WIDTHS = {"fcn": 64, "unet3d": 32, "vnet": 16, "resunet": 16, "swinunetr": 48, "dynunet": 32}
 
 
 def _network(config: BaselineConfig) -> nn.Module:
+    width = config.width or _PUBLISHED_WIDTHS[config.method]
+    if config.method == "fcn":
+        return FCN(width)
     if not all(map(find_spec, ("monai", "einops"))):
         raise HepatreeError(
             f"{config.method} needs the 'baselines' extra. In hepatree's checkout: pip install '.[baselines]'"
         )
     from monai.networks import nets
 
-    width = config.width or _PUBLISHED_WIDTHS[config.method]
     widths = [width << level for level in range(5)]
     match config.method:
         case "unet3d":

@@ -4,7 +4,7 @@ import torch
 from scipy import ndimage
 from torch import Generator, Tensor
 
-from hepatree.models.architectures import VesselnessConfig
+from hepatree.models.architectures import FilterConfig
 from hepatree.models.method import Batch, Method
 
 _SHAPE_TOLERANCE = 0.5
@@ -35,12 +35,12 @@ def frangi(image: Tensor, sigma: float, strength: float) -> Tensor:
 
 
 class Vesselness(Method):
-    def __init__(self, config: VesselnessConfig) -> None:
+    def __init__(self, config: FilterConfig) -> None:
         super().__init__()
         self.config = config
 
     def loss(self, batch: Batch) -> Tensor:
-        raise TypeError("The vesselness filter has nothing to learn.")
+        raise TypeError("A filter has nothing to learn.")
 
     def probabilities(self, image: Tensor, generator: Generator | None = None) -> list[Tensor]:
         """The greatest response over the scales."""

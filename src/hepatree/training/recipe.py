@@ -20,6 +20,7 @@ from hepatree.datasets.sources import DataSource, Phantoms
 from hepatree.datasets.splits import Split
 from hepatree.errors import InputError, reading
 from hepatree.models.file import open_model
+from hepatree.models.filters import FILTERS
 from hepatree.models.settings import Settings, Share, explain
 from hepatree.models.spec import Card, ModelSpec
 
@@ -116,8 +117,8 @@ class Recipe(Settings):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.model.architecture.method == "vesselness":
-            raise ValueError("the vesselness filter has nothing to learn; use it as the model 'vesselness'")
+        if (method := self.model.architecture.method) in FILTERS:
+            raise ValueError(f"{method} has nothing to learn; use it as the model '{method}'")
         self.model.architecture.check_patch(self.training.patch)
         if self.split and all(isinstance(source, Phantoms) for source in self.data):
             raise ValueError("a split needs real cases in [[data]]")

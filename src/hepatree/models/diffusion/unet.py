@@ -96,7 +96,7 @@ class DenoisingUNet(nn.Module):
 
     def encode(self, x: Tensor, t: Tensor) -> Encoding:
         """`t` is on the CPU."""
-        time = self.time(sinusoid(t, self.base).to(x))
+        time = self.time(sinusoid(t, self.base).to(x.dtype).to(x.device, non_blocking=True))
         skips, downsampled = [self.stem(x)], []
         for layer in self.down:
             if isinstance(layer, Block):

@@ -42,6 +42,13 @@ def lattice(block: Tensor, cell: int, edges: bool = True) -> Graph:
     return Graph(positions, present)
 
 
+def estimated_graph(whole: Graph, is_vessel: Tensor) -> Graph:
+    """The part of a lattice that joins the nodes which are taken for vessel."""
+    edges = whole.edges & is_vessel & neighbours(is_vessel[..., None])[..., 0]
+    edges[0] = True
+    return Graph(whole.positions, edges)
+
+
 def vessel_cells(vessel: Tensor, cell: int) -> Tensor:
     """The nodes' targets: 1 where a cell holds any vessel."""
     return functional.max_pool2d(vessel.float(), cell)

@@ -15,13 +15,15 @@ from hepatree.models.diffusion.schedule import Schedule
 from hepatree.models.diffusion.unet import DenoisingUNet
 from hepatree.models.gatsegdiff.attention import GraphBranch, GraphFeatures
 from hepatree.models.gatsegdiff.encoder import CTEncoder, Features, MaskDecoder
-from hepatree.models.gatsegdiff.graph import Graph, label_graph, lattice, vessel_cells
+from hepatree.models.gatsegdiff.graph import Graph, estimated_graph, label_graph, lattice, vessel_cells
 from hepatree.models.losses import entropy_loss, mask_loss, weighted_mean
 from hepatree.models.method import Batch, Method
 
 _CENTRE = slice(SLICES // 2, SLICES // 2 + 1)
 _BACKGROUND_LOGIT = -3.0
 _DECODER_WEIGHT = 10
+_ESTIMATED = 0.75
+"""The share of training samples that get an estimated graph. The others stand for a first pass."""
 
 
 class Pass(NamedTuple):
@@ -47,12 +49,12 @@ class GATSegDiff(Method):
         self.decoder = MaskDecoder(widths, bottom) if config.encoder == "medsegdiff" else None
         self.to(memory_format=torch.channels_last)
 
-    def conditioned(self, ct: Tensor, graph: Graph) -> Callable[[Tensor, Tensor], Pass]:
-        """The network for one (N, 3, H, W) block of CT, as a function of x_t and t."""
+    def conditioned(self, ct: Tensor) -> Callable[[Tensor, Tensor, Graph], Pass]:
+        """The network for one (N, 3, H, W) block of CT, as a function of x_t, t and the graph."""
         ct = ct.contiguous(memory_format=torch.channels_last)
         begun = self.encoder.begin(ct) if self.encoder else None
 
-        def run(noisy: Tensor, t: Tensor) -> Pass:
+        def run(noisy: Tensor, t: Tensor, graph: Graph) -> Pass:
             x = torch.cat([ct, noisy.to(ct.dtype)], 1).contiguous(memory_format=torch.channels_last)
             encoding = self.unet.encode(x, t)
             bottom, features, attended = encoding.bottom, None, None
@@ -79,13 +81,14 @@ class GATSegDiff(Method):
         config = self.config
         ct, target, weight = (field.reshape(-1, SLICES, config.size, config.size) for field in batch[:3])
         vessel = target > 0.5
-        graph = label_graph(vessel, config.cell) if config.graph == "labels" else self._lattice(ct)
         mask = (target if config.soft_labels else vessel.float())[:, _CENTRE]
         counts = weight[:, _CENTRE]
         t, noise = torch.randint(TIMESTEPS, (len(ct),)), torch.randn_like(mask)
-        source = self._recycled(ct, mask)
+        source, graph = self._after_first_pass(ct, mask)
+        if config.graph == "labels":
+            graph = label_graph(vessel, config.cell)
         noisy = self.schedule.add_noise(source, noise, t)
-        result = self.conditioned(ct, graph)(noisy, t)
+        result = self.conditioned(ct)(noisy, t, graph)
 
         if config.predicts == "noise":
             loss = weighted_mean((result.prediction - noise).square(), counts)
@@ -93,8 +96,8 @@ class GATSegDiff(Method):
             loss = mask_loss(result.prediction, mask, counts)
         bits = self.schedule.variational_bits(source, noisy, t, result.mask, result.v)
         loss = loss + config.variance_weight * weighted_mean(bits, counts)
-        if self.graph and result.graph:
-            logits = self.graph.classify(result.graph.nodes, graph.edges)[0][..., 0].float()
+        if result.graph:
+            logits = self._node_logits(result, graph)
             known = vessel_cells(counts > 0, config.cell).expand_as(logits)
             loss = loss + config.node_weight * entropy_loss(logits, vessel_cells(vessel, config.cell), known)
         if self.decoder:
@@ -103,30 +106,51 @@ class GATSegDiff(Method):
         return loss
 
     @torch.no_grad()
-    def _recycled(self, ct: Tensor, mask: Tensor) -> Tensor:
-        """The labels, with the first few replaced by what sampling would start from.
+    def _after_first_pass(self, ct: Tensor, mask: Tensor) -> tuple[Tensor, Graph]:
+        """The labels and the lattice, with the first few replaced by what sampling would go on from.
 
         A loss that favours vessels thickens whatever x_t shows. A network that has seen only labels in x_t
         does that anew at every step of sampling; one that has seen its own estimates does not.
         """
-        if not (count := round(self.config.recycle * len(ct))):
-            return mask
-        run = self.conditioned(ct[:count], self._lattice(ct[:count]))
-        first = run(torch.randn_like(mask[:count]), torch.tensor([TIMESTEPS - 1]))
+        whole = self._lattice(ct)
+        recycled = round(self.config.recycle * len(ct))
+        estimated = round(_ESTIMATED * len(ct)) if self.config.graph == "estimated" else 0
+        if not (count := max(recycled, estimated)):
+            return mask, whole
+        part = self._lattice(ct[:count])
+        first = self.conditioned(ct[:count])(
+            torch.randn_like(mask[:count]), torch.tensor([TIMESTEPS - 1]), part
+        )
+        graph = whole
+        if estimated:
+            is_vessel = torch.ones_like(whole.positions[..., 0], dtype=torch.bool)
+            is_vessel[:estimated] = self._node_logits(first, part)[:estimated] > 0
+            graph = estimated_graph(whole, is_vessel)
         torch.clear_autocast_cache()  # The weights that it cast just now have no gradient.
-        return torch.cat([first.mask, mask[count:]])
+        return torch.cat([first.mask[:recycled], mask[recycled:]]), graph
 
     def _lattice(self, ct: Tensor, edges: bool = True) -> Graph:
         return lattice(ct, self.config.cell, edges and self.config.graph != "edgeless")
 
-    def sample(self, ct: Tensor, generator: Generator | None) -> tuple[list[Tensor], Pass]:
+    def _node_logits(self, result: Pass, graph: Graph) -> Tensor:
+        assert self.graph
+        assert result.graph
+        return self.graph.classify(result.graph.nodes, graph.edges)[0][..., 0].float()
+
+    def sample(
+        self, ct: Tensor, generator: Generator | None, given: Graph | None = None
+    ) -> tuple[list[Tensor], Pass]:
         """The ensemble's masks of the centre slices, and the network's last pass."""
-        sampling = self.config.sampling
-        run = self.conditioned(ct, self._lattice(ct, sampling.edges))
+        sampling, run = self.config.sampling, self.conditioned(ct)
+        whole = graph = given or self._lattice(ct, sampling.edges)
         last: list[Pass] = []
 
         def denoise(noisy: Tensor, t: int) -> tuple[Tensor, Tensor]:
-            last[:] = [run(noisy, torch.tensor([t]))]
+            nonlocal graph
+            is_first = t == TIMESTEPS - 1
+            last[:] = [run(noisy, torch.tensor([t]), whole if is_first else graph)]
+            if is_first and self.config.graph == "estimated":
+                graph = estimated_graph(whole, self._node_logits(last[0], whole) > 0)
             return last[0].mask, last[0].v
 
         masks = []

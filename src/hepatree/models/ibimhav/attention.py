@@ -28,7 +28,7 @@ def from_windows(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 @lru_cache(maxsize=32)
-def _apart(shape: tuple[int, ...], shifts: tuple[int, ...]) -> Tensor | None:
+def _apart(shape: tuple[int, ...], shifts: tuple[int, ...], device: torch.device) -> Tensor | None:
     """For each window, the pairs that only the cyclic shift or the padding brought together."""
     if not any(shifts) and not any(side % WINDOW for side in shape):
         return None
@@ -38,7 +38,7 @@ def _apart(shape: tuple[int, ...], shifts: tuple[int, ...]) -> Tensor | None:
             index = torch.arange(side + -side % WINDOW)
             region = 3 * region[..., None] + torch.where(index >= side, 2, index < shift).roll(-shift)
         region = to_windows(region[None, ..., None])[0]
-        return region != region.mT
+        return (region != region.mT).to(device)
 
 
 class InductiveBiasedAttention(nn.Module):
@@ -74,8 +74,8 @@ class InductiveBiasedAttention(nn.Module):
         )
         bias = q.new_zeros(()) if self.relative is None else self.relative[:, self.offsets].to(q.dtype)
         bias = bias.expand(tokens.shape[1], self.heads, _TOKENS, _TOKENS)
-        if (apart := _apart(shape, shifts)) is not None:
-            bias = bias.masked_fill(apart.to(x.device)[:, None], -torch.inf)
+        if (apart := _apart(shape, shifts, x.device)) is not None:
+            bias = bias.masked_fill(apart[:, None], -torch.inf)
         mixed = functional.scaled_dot_product_attention(q, k, v, bias.flatten(0, 1)[None])
         x = from_windows(self.out(mixed.unflatten(1, (-1, self.heads)).transpose(2, 3).flatten(3)), padded)
         return (x.roll(shifts, (1, 2, 3)) if any(shifts) else x)[:, : shape[0], : shape[1], : shape[2]]
