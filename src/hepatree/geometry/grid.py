@@ -214,5 +214,15 @@ class Volume:
 
 def bounding_box(data: np.ndarray) -> Box:
     """The smallest box that holds every voxel that is not zero. There must be one."""
-    present = (np.flatnonzero(data.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
-    return tuple(slice(int(at[0]), int(at[-1]) + 1) for at in present)
+    holds = np.max if data.dtype.kind == "u" else np.any  # The maximum needs no cast.
+    outer = int(np.abs(data.strides).argmax())
+    planes = np.moveaxis(data, outer, 0)
+    along = _span(holds(planes, axis=(1, 2)))
+    shadow = holds(planes[along], axis=0)
+    box = [_span(shadow.any(axis=1)), _span(shadow.any(axis=0))]
+    return (*box[:outer], along, *box[outer:])
+
+
+def _span(line: np.ndarray) -> slice:
+    present = np.flatnonzero(line)
+    return slice(int(present[0]), int(present[-1]) + 1)

@@ -3,12 +3,14 @@
 import math
 import os
 from functools import partial
+from io import BufferedIOBase
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.fileholders import FileHolder
-from nibabel.openers import ImageOpener
 
 from hepatree.errors import InputError, reading
 from hepatree.geometry import Grid, Volume
@@ -33,12 +35,17 @@ def stem(path: Path) -> str:
     return next((path.name[: -len(s)] for s in SUFFIXES if path.name.lower().endswith(s)), path.name)
 
 
+def _opened(path: Path) -> BufferedIOBase:
+    """ISA-L unpacks twice as fast as zlib, and packs masks over ten times as fast."""
+    return igzip.IGzipFile(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
 def read_nifti(path: Path) -> tuple[Volume, nib.Nifti1Header]:
-    with reading(path), ImageOpener(str(path)) as file:
+    with reading(path), _opened(path) as file:
         kind = type(nib.load(path))
         if not issubclass(kind, nib.Nifti1Image):
             raise InputError(f"{path} holds no NIfTI volume.")
-        image = kind.from_file_map({"image": FileHolder(fileobj=file.fobj)}, mmap=False)
+        image = kind.from_file_map({"image": FileHolder(fileobj=file)}, mmap=False)
         _check_length(path, image)
         volume = to_volume(image, path)
         file.read(1)  # Only at its end is a compressed file's checksum compared.
@@ -55,7 +62,7 @@ def _check_length(path: Path, image: nib.Nifti1Image) -> None:
             file.seek(-4, os.SEEK_END)
             if int.from_bytes(file.read(), "little") == claimed % 2**32:  # Gzip ends with the unpacked size.
                 return
-        with ImageOpener(str(path)) as stream:
+        with _opened(path) as stream:
             stored = sum(map(len, iter(partial(stream.read, _CHUNK), b"")))
     check_stored(stored, claimed, path)
 
@@ -76,8 +83,25 @@ def to_volume(image: nib.Nifti1Image, source: object) -> Volume:
         grid = Grid.from_ras(image.shape[:3], np.diag([scale, scale, scale, 1]) @ image.affine)
         stored = image.dataobj
         scaled = getattr(stored, "slope", 1) != 1 or getattr(stored, "inter", 0) != 0
-        data = np.asarray(stored, np.float32 if scaled or header.get_data_dtype().itemsize > 4 else None)
+        if scaled or header.get_data_dtype().itemsize > 4:
+            data = np.asarray(stored, np.float32)
+        else:
+            data = (
+                _streamed(stored)
+                if isinstance(getattr(stored, "file_like", None), BufferedIOBase)
+                else np.asarray(stored)
+            )
     return Volume(data.reshape(grid.shape), grid)
+
+
+def _streamed(stored: ArrayProxy) -> np.ndarray:
+    """Straight into the array. nibabel's way, through a bytearray, doubles the time."""
+    content = np.empty(math.prod(stored.shape) * stored.dtype.itemsize, np.uint8)
+    stored.file_like.seek(stored.offset)
+    for start in range(0, len(content), _CHUNK):
+        if stored.file_like.readinto(part := content[start : start + _CHUNK].data) < len(part):
+            raise EOFError("it ends before its last voxel")
+    return content.view(stored.dtype).reshape(stored.shape, order="F")
 
 
 def write_nifti(volume: Volume, path: Path, like: nib.Nifti1Header | None = None) -> None:
@@ -97,4 +121,7 @@ def write_nifti(volume: Volume, path: Path, like: nib.Nifti1Header | None = None
         image = nib.Nifti1Image(data, None)
         for field in _GEOMETRY_FIELDS:
             image.header[field] = like[field]
-    image.to_filename(path)
+    with path.open("wb") as file:  # Without a name or a time, the same voxels give the same bytes.
+        is_packed = path.suffix.lower() == ".gz"
+        with igzip.IGzipFile("", "wb", 1, file, mtime=0) if is_packed else file as stream:
+            image.to_file_map({"image": FileHolder(fileobj=stream)})

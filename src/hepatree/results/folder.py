@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from hepatree.case import Case
 from hepatree.errors import InputError, reading
 from hepatree.geometry import Volume
 from hepatree.io.cases import find_volume
-from hepatree.io.masks import common_grid, holds, read_label_map, read_mask
+from hepatree.io.masks import common_grid, holds, read_label_map, read_labels, read_mask
 from hepatree.io.nifti import write_nifti
 from hepatree.io.scan import Scan
 from hepatree.io.volumes import Source
@@ -45,8 +46,9 @@ def read_case(
 
 def with_masks(case: Case, masks: Mapping[str, Source]) -> Case:
     """Each is a label map, plain `vessels`, or one structure of a label map."""
-    for name, source in masks.items():
-        labels, findings = read_label_map(source, name, case.grid)
+    with ThreadPoolExecutor(2) as pool:
+        read = list(pool.map(partial(read_label_map, grid=case.grid), masks.values(), masks))
+    for name, (labels, findings) in zip(masks, read, strict=True):
         if name in STRUCTURES and name not in LABEL_MAPS:
             name, data = STRUCTURES[name].label_map, labels.data * np.uint8(STRUCTURES[name].label)
             # What both veins claim is undetermined, whose label is the sum of theirs.
@@ -101,8 +103,9 @@ def edited_vessels(folder: Path) -> dict[str, Path]:
 
 
 def _check_agreement(veins: Path, vessels: Path) -> None:
-    labelled = read_mask(veins)
-    if not np.array_equal(labelled.data, read_label_map(vessels, "vessels", labelled.grid)[0].data):
+    labelled = read_labels(veins)
+    plain = read_label_map(vessels, "vessels", labelled.grid)[0]
+    if any(((one != 0) != other).any() for one, other in zip(labelled.data.T, plain.data.T, strict=True)):
         raise VesselsDifferError(
             f"{veins} and {vessels} cover different voxels. Name the one that you corrected, "
             "with `veins` or `vessels`."

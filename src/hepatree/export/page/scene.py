@@ -6,12 +6,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import ndimage
-from skimage.measure import marching_cubes
-from trimesh import Trimesh
 
 from hepatree.anatomy.resection import REMOVED, Outcome
 from hepatree.anatomy.territories import Anatomy
-from hepatree.export.mesh import cut_surface, surface
 from hepatree.export.page.arrays import Json, pack, pack_grid, pack_runs
 from hepatree.export.page.things import (
     STRUCTURE_THINGS,
@@ -20,6 +17,7 @@ from hepatree.export.page.things import (
     structure_thing,
     vein_things,
 )
+from hepatree.export.surfaces import Mesh, cut_surface, surface
 from hepatree.geometry import HALF, Grid, Volume
 from hepatree.inference.prepare import liver_median_hu
 from hepatree.results.analysis import AnalysisResult
@@ -29,7 +27,7 @@ _FINE_MM, _MOST_FACES = 1.1, 90_000  # These bound the page's size, whatever the
 _STEPS_A_MM = 16  # Corners are sent as 16-bit numbers, which then reach 2 m from the liver's centre.
 _SMOOTHING_CELLS = 0.7
 
-_surfaces = WeakKeyDictionary[Volume, dict[int, Trimesh]]()
+_surfaces = WeakKeyDictionary[Volume, dict[int, Mesh]]()
 """Of each label of a label map. A correction changes one map at most."""
 
 
@@ -89,12 +87,11 @@ def _regions(anatomy: Anatomy, labels: Volume, label_map: str) -> Iterator[Json]
         box = lattice.grid.grow(box, 2 * lattice.grid.spacing_mm[0])
         own = ndimage.gaussian_filter((padded[box] == label).astype(np.float32), _SMOOTHING_CELLS)
         if (field := np.minimum(own, liver[box])).max() > HALF:
-            corners, faces, _, _ = marching_cubes(field.T, HALF, method="lorensen")
-            mesh = Trimesh(lattice.grid.crop(box).index_to_world(corners[:, ::-1]), faces, process=False)
+            mesh = Mesh.at_level(Volume(field, lattice.grid.crop(box)), HALF)
             yield _packed(anatomy, mesh, label_map, LABEL_MAPS[label_map][label - 1].key)
 
 
-def vein_surfaces(veins: Volume) -> dict[int, Trimesh]:
+def vein_surfaces(veins: Volume) -> dict[int, Mesh]:
     """By label. They need no tree, so they can be made while it is traced."""
     if veins not in _surfaces:
         masks = {each.label: veins.with_data(veins.data == each.label) for each in LABEL_MAPS["veins"]}
@@ -124,7 +121,7 @@ def _lesions(anatomy: Anatomy) -> Iterator[Json]:
         yield _packed(anatomy, known[number], "things", "tumours") | {"things": pack(things)}
 
 
-def _bounded(mask: Volume, most_faces: int) -> Trimesh:
+def _bounded(mask: Volume, most_faces: int) -> Mesh:
     # A ball of this volume has at least so many faces, which spares large lesions a first try.
     spacing_mm = max(_FINE_MM, 38 * mask.ml ** (1 / 3) / most_faces**0.5)
     while len((mesh := surface(mask, spacing_mm)).faces) > most_faces:
@@ -132,7 +129,7 @@ def _bounded(mask: Volume, most_faces: int) -> Trimesh:
     return mesh
 
 
-def _packed(anatomy: Anatomy, mesh: Trimesh, group: str, key: str) -> Json:
+def _packed(anatomy: Anatomy, mesh: Mesh, group: str, key: str) -> Json:
     centre_mm = np.mean(anatomy.parenchyma.lattice.grid.bounds_mm, axis=0)
     corners = np.rint((mesh.vertices - centre_mm) * _STEPS_A_MM).astype(np.int16)
     place = {"centre_mm": centre_mm.tolist(), "step_mm": 1 / _STEPS_A_MM}

@@ -10,7 +10,7 @@ import numpy as np
 
 from hepatree.errors import InputError
 from hepatree.findings import Finding
-from hepatree.geometry import Volume
+from hepatree.geometry import Volume, bounding_box
 from hepatree.structures import key_of
 
 _DEFAULT_NAME = re.compile(r"(segment|segmentation|label|l|roi|mask|class|tissue)?[\W_\d]*", re.IGNORECASE)
@@ -76,7 +76,7 @@ def values_in(data: np.ndarray) -> list[int]:
     """The whole numbers above 0."""
     if (most := int(data.max())) <= 1:
         return [1] * most
-    flat = data.ravel("K")
+    flat = data[bounding_box(data)].ravel("K")
     runs = np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])
     return np.unique(runs[runs != 0]).tolist()
 

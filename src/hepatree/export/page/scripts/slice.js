@@ -52,7 +52,9 @@ export class SliceView extends View {
       this.redraw(false);
       this.#load();
     });
-    watch(["selected", "window", "regions", "hidden", "opacity", "bare"], () => this.redraw());
+    watch(["selected", "window", "regions", "hidden", "opacity", "bare"], () => {
+      if (!this.#isLoading) this.redraw(); // Else it is drawn when its slice comes.
+    });
   }
 
   get wanted() {
@@ -98,6 +100,7 @@ export class SliceView extends View {
       }
     } catch {
       this.#isOutdated = true; // The source says why. The next change tries again.
+      this.redraw();
     } finally {
       this.#isLoading = false;
     }

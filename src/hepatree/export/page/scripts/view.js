@@ -98,9 +98,11 @@ export class View {
   /** A cleared canvas that is drawn on in the page's pixels.
    * @param {HTMLCanvasElement} canvas */
   contextOf(canvas) {
-    canvas.width = Math.round(this.width * devicePixelRatio);
-    canvas.height = Math.round(this.height * devicePixelRatio);
+    const [width, height] = [this.width, this.height].map((side) => Math.round(side * devicePixelRatio));
+    // Setting a size makes the canvas anew, even if it is the same.
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    context.reset();
     context.scale(devicePixelRatio, devicePixelRatio);
     return context;
   }
