@@ -16,6 +16,7 @@ import anatomy
 import corruption
 import gpu
 import interruption
+import leak
 import limits
 import naming
 import papers
@@ -47,6 +48,7 @@ PARTS = {
     "analysis": anatomy.analysis_speed,
     "papers": papers.bundled,
     "steps": papers.steps,
+    "leak": leak.label_graph_at_inference,
     "full-size": papers.full_size,
     "corruption": corruption.corrupted_files,
     "interruption": interruption.interrupted,

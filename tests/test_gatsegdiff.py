@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 from torch_geometric.nn import GATv2Conv
 
+from hepatree.evaluation.metrics import dice
 from hepatree.models.architectures import GATSegDiffConfig
 from hepatree.models.gatsegdiff.attention import LIIF3D, GATv2
 from hepatree.models.gatsegdiff.encoder import CTEncoder
@@ -204,3 +205,32 @@ def test_medsegdiff_trusts_its_decoder_where_the_two_disagree():
     samples = torch.tensor([[1.0, 1, 0, 0], [0, 0, 1, 1]]).view(2, 1, 1, 4)
     expected = torch.tensor([[0.95, 0.9, 0.05, 0.05], [0.9, 0.8, 0.35, 0.35]])
     torch.testing.assert_close(blend_with_decoder(samples, decoded).view(2, 4), expected)
+
+
+def test_noise_prediction_learns_to_draw_what_the_ct_shows():
+    def discs(count):
+        places = 3 + 10 * torch.rand(2, count, 1, 1, 1, 1)
+        y, x = torch.arange(16)[:, None] - places[0], torch.arange(16) - places[1]
+        target = (x**2 + y**2 < 12).float().expand(-1, 1, 3, -1, -1)
+        return Batch(2 * target + 0.3 * torch.randn(target.shape), target, torch.ones_like(target), target)
+
+    sampling = {"sampler": "ddpm", "steps": 50}
+    config = GATSegDiffConfig(**SMALL | {"widths": (8, 8, 8), "graph": "estimated", "sampling": sampling})
+    method, unseen, steps = GATSegDiff(config), discs(16), 300
+
+    def overlap():
+        with torch.no_grad():
+            found = method.eval().probabilities(unseen.image)[0][:, 0, 0]
+        return dice(found.numpy() > 0.5, unseen.target[:, 0, 1].numpy() > 0.5)
+
+    assert config.predicts == "noise"
+    assert overlap() < 0.3
+    optimiser = torch.optim.AdamW(method.train().parameters(), 1e-2, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
+    for _ in range(steps):
+        method(discs(8)).backward()
+        torch.nn.utils.clip_grad_norm_(method.parameters(), 1)
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+    assert overlap() > 0.8
