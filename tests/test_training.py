@@ -1,10 +1,12 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from conftest import ROOT
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -12,6 +14,7 @@ import hepatree
 from hepatree.errors import InputError, OutputError
 from hepatree.evaluation.metrics import dice
 from hepatree.models.file import open_model
+from hepatree.training.checkpoint import Position, TrainingState
 from hepatree.training.examples import to_example
 from hepatree.training.patches import draw_batch
 from hepatree.training.recipe import read_recipe
@@ -212,3 +215,15 @@ def test_training_needs_no_dicom_library():
     code = "import sys; sys.modules.update(pydicom=None, gdcm=None, SimpleITK=None)\n"
     code += "import hepatree.training.trainer"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it needs Linux's list of mapped files")
+def test_a_restored_checkpoint_is_not_mapped_so_windows_can_replace_it(tmp_path):
+    network = torch.nn.Linear(2, 2)
+    state = TrainingState(network, torch.nn.Linear(2, 2), torch.optim.AdamW(network.parameters(), fused=True))
+    network(torch.ones(2)).sum().backward()
+    state.optimiser.step()
+    recipe, path = read_recipe(ROOT / "recipes/segments.toml"), tmp_path / "checkpoint.safetensors"
+    state.save(path, Position(recipe=recipe, cases=(), step=1, seconds=0))
+    state.restore(path)
+    assert str(path) not in Path("/proc/self/maps").read_text()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load
 from torch import Tensor, nn
 
 from hepatree.errors import InputError, reading
@@ -43,7 +43,8 @@ class TrainingState:
     def restore(self, path: Path) -> None:
         with reading(path):
             groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
-            for name, tensor in load_file(path).items():
+            # Not mapped, since Windows would then refuse to replace the file.
+            for name, tensor in load(path.read_bytes()).items():
                 group, _, key = name.partition("/")
                 groups[group][key] = tensor
             self.network.load_state_dict(groups.pop("network"))
