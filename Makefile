@@ -2,6 +2,8 @@ VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 VENV ?= .venv
 NNUNET ?= .venv-nnunet
+SLICER := .venv-slicer
+SLICER_PYTHON ?= python3.13
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-all lint benchmark python
@@ -10,7 +12,7 @@ demo: $(VENV)/.installed
 	$(BIN)/hepatree demo -o demo --overwrite
 
 test: CHOSEN = -m "not slow"
-test test-all: $(VENV)/.installed-dev
+test test-all: $(VENV)/.installed-dev $(SLICER)/.installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(CHOSEN)
 
 lint: $(VENV)/.installed-dev node_modules/.package-lock.json
@@ -20,7 +22,7 @@ lint: $(VENV)/.installed-dev node_modules/.package-lock.json
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-benchmark: $(VENV)/.installed $(NNUNET)/.installed
+benchmark: $(VENV)/.installed-dev $(NNUNET)/.installed
 	$(BIN)/python benchmarks/run.py --nnunet-python $(NNUNET)/bin/python
 
 python:
@@ -38,6 +40,11 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 
 node_modules/.package-lock.json: package-lock.json
 	npm ci --silent
+
+# 3D Slicer's library has no wheel for our Python. Without one that it has, its tests skip.
+$(SLICER)/.installed: tests/slicer.txt
+	if PYENV_VERSION=3.13 $(SLICER_PYTHON) -m venv --clear $(SLICER); then \
+	  $(SLICER)/bin/pip install --quiet --no-compile -r $< && touch $@; fi
 
 # The peer that the benchmark times lives apart from the product.
 $(NNUNET)/.installed: benchmarks/nnunet.txt .python-version | python

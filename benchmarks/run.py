@@ -21,6 +21,7 @@ import limits
 import naming
 import papers
 import plans
+import receiving
 import speed
 import torch
 import tumours
@@ -55,6 +56,7 @@ PARTS = {
     "exports": speed.exports,
     "sizes": speed.sizes,
     "viewer": viewer.times,
+    "listen": receiving.times,
     "gpu": gpu.times,
     "speed": speed.commands,
 }

@@ -225,10 +225,16 @@ def test_the_command_refers_to_the_chosen_phase_alone_and_names_nobody_elsewhere
     named = {
         path.name for path in out.iterdir() if re.search(b"Secret|SECRET|" + uid.encode(), path.read_bytes())
     }
-    assert named == {"segmentation.dcm", "rtstruct.dcm"}
+    assert named == {"segmentation.dcm", "rtstruct.dcm", "summary.dcm"}
+    summary = pydicom.dcmread(out / "summary.dcm")
+    assert errors(out / "summary.dcm") == []
+    assert (summary.StudyInstanceUID, summary.PatientID) == (
+        pydicom.dcmread(paths[0]).StudyInstanceUID,
+        "SECRET123",
+    )
 
     used = {pydicom.dcmread(path).SOPInstanceUID for path in paths}
-    for name in named:
+    for name in named - {"summary.dcm"}:
         dataset = pydicom.dcmread(out / name)
         referred = {each.value for each in dataset.iterall() if each.keyword == "ReferencedSOPInstanceUID"}
         assert referred - {dataset.StudyInstanceUID} == used

@@ -21,7 +21,7 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").gl
 SLOW_PAGES = [
     f"docs/{name}.md" for name in ("anatomy", "batch", "exports", "gatsegdiff", "ibimhav", "segment")
 ]
-NEEDS_MORE = re.compile(r"\bDIR\b|--scheduler|--samples|^hepatree view")
+NEEDS_MORE = re.compile(r"\bDIR\b|--scheduler|--samples|^hepatree (view|listen)")
 """Real data, a cluster, minutes of sampling, or a user to stop the server."""
 
 
@@ -82,7 +82,7 @@ def test_the_examples_run(page, files, tmp_path, monkeypatch, capsys):
 def test_the_example_comparison_and_split_are_valid(tmp_path):
     (tmp_path / "recipes").symlink_to(ROOT / "recipes")
     (tmp_path / "comparison.toml").write_text(*examples("docs/compare.md", "toml"))
-    assert len(read_plan(tmp_path / "comparison.toml").methods) == 5
+    assert len(read_plan(tmp_path / "comparison.toml").methods) == 4 * 2 + 2
     split = Split.model_validate(tomllib.loads(*examples("docs/data.md", "toml"))["split"])
     assert split.patient_of("p12_second") == "p12"
 

@@ -21,6 +21,13 @@ class Structure:
     has_mesh: bool = True
     is_lesion: bool = False
 
+    @property
+    def category(self) -> tuple[str, str]:
+        """As `code`, of the class that DICOM puts it in."""
+        if self.is_lesion:
+            return "49755003", "Morphologically Abnormal Structure"
+        return "91723000", "Anatomical Structure"
+
 
 def _segment(number: int, colour: tuple[int, int, int], code: str, meaning: str) -> Structure:
     words = ("s", "seg", "liver segment", "hepatic segment", "couinaud", "couinaud segment")

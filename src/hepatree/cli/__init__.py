@@ -20,6 +20,7 @@ _COMMANDS = (
     "analyze",
     "view",
     "batch",
+    "listen",
     "inspect",
     "evaluate",
     "models",

@@ -123,7 +123,9 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
     analysis = None
     if is_analysed:
         margin_mm = plan.margin_mm if plan else plan.given_margin_mm
-        analysis = result.analyze(tumour=case.tumour, margin_mm=margin_mm, review=read_review(folder), **body)
+        analysis = result.analyze(
+            tumour=case.tumour, margin_mm=margin_mm, review=read_review(folder), label=case.label, **body
+        )
     if analysis and plan:
         analysis.measures.resection = analysis.resect(plan=plan)
     summary = result.save_with(folder, exports, True, (RECORD, new_record), analysis)

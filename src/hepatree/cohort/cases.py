@@ -50,6 +50,7 @@ class Entry(NamedTuple):
     """As typed, and then the unit of its heading, if that has one. So are the weights."""
     weight: str | None = None
     recipient_weight: str | None = None
+    label: str | None = None
 
 
 def list_cases(source: Path, output: Path) -> list[Entry]:

@@ -53,9 +53,9 @@ def train_all(
     """Finished runs are kept, and stopped ones resumed."""
     held_out = held_out_cases(plan.base, data_root)
     folds = range(1, len(held_out) + 1)
-    for method in plan.methods.values():
-        for entry in chain(*held_out) if isinstance(method, Path) else ():
-            _given_mask(method, entry)  # Refuse a missing one before days of training.
+    for masks in (method for method in plan.methods.values() if isinstance(method, Path)):
+        for entry in chain(*held_out):
+            _given_mask(masks, entry)  # Refuse a missing one before days of training.
 
     def model(name: str, recipe: Recipe, fold: int) -> ModelFile:
         run = folder / name / f"fold-{fold}"

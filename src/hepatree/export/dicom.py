@@ -1,6 +1,7 @@
-"""The two DICOM exports, which refer to the same source slices."""
+"""The DICOM exports, which refer to the same source slices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
 from hepatree.case import Case
@@ -21,10 +22,22 @@ def rtstruct_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
     return {"rtstruct.dcm": _written(case, structure_set)}
 
 
-def _written(case: Case, write: Callable[..., bytes]) -> bytes:
+def summary_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
+    from hepatree.export.dicom_summary import secondary_capture
+
+    with _source_of(case) as source:
+        return {"summary.dcm": secondary_capture(case, analysis, source)}
+
+
+@contextmanager
+def _source_of(case: Case) -> Iterator[SourceSlices]:
     assert case.scan and case.scan.series
     with reading(f"the headers of series {case.scan.series.id} for the DICOM exports"):
-        source = _sources[case] = _sources.get(case) or SourceSlices(case.scan.series)
+        yield _sources.get(case) or _sources.setdefault(case, SourceSlices(case.scan.series))
+
+
+def _written(case: Case, write: Callable[..., bytes]) -> bytes:
+    with _source_of(case) as source:
         planes = {structure: source.planes(mask) for structure, mask in case.masks()}
         # Everything is found within the liver, so nothing is automatic if that was given.
         automatic = {s for s in planes if case.origin(s.label_map) == case.origin("liver") == "model"}

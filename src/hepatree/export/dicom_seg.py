@@ -11,8 +11,6 @@ from hepatree.errors import InputError
 from hepatree.export.dicom_source import Planes, SourceSlices
 from hepatree.structures import Structure
 
-_ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
-_ABNORMAL = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 
 
@@ -38,7 +36,7 @@ def segmentation(masks: Mapping[Structure, Planes], source: SourceSlices, automa
         hd.seg.SegmentDescription(
             segment_number=number,
             segment_label=structure.name,
-            segmented_property_category=_ABNORMAL if structure.is_lesion else _ANATOMY,
+            segmented_property_category=Code(structure.category[0], "SCT", structure.category[1]),
             segmented_property_type=Code(structure.code[0], "SCT", structure.code[1]),
             algorithm_type="AUTOMATIC" if structure in automatic else "SEMIAUTOMATIC",
             algorithm_identification=algorithm,

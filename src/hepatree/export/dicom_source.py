@@ -1,4 +1,4 @@
-"""The source slices as both DICOM exports refer to them."""
+"""The source slices as the DICOM exports refer to them."""
 
 from io import BytesIO
 from typing import NamedTuple

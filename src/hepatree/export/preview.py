@@ -15,6 +15,7 @@ from hepatree.export.overlays import AXIAL, CORONAL, PALETTES, View, facing
 from hepatree.findings import Finding
 from hepatree.geometry import Grid, resample_labels, share_in
 from hepatree.inference.prepare import liver_median_hu
+from hepatree.results.analysis import Measures
 from hepatree.results.summary import Summary
 from hepatree.structures import LABEL_MAPS, STRUCTURES
 
@@ -28,6 +29,13 @@ def draw_preview(case: Case, summary: Summary) -> Image.Image:
         f"Tumours: {summary.tumours_in_words()}",
     ]
     return _sheet(case, "segments", lines, summary.findings, summary.lesions or [], summary.liver_median_hu)
+
+
+def draw_analysis(case: Case, measures: Measures) -> Image.Image:
+    """Its plan, or else its segments. The case must have its scan."""
+    if measures.resection and case.get("resection"):
+        return draw_plan(case, measures.resection, measures.lesions or [])
+    return _sheet(case, "segments", [], [], measures.lesions or [], liver_median_hu(case.ct, case["liver"]))
 
 
 def draw_plan(case: Case, left: Resection, lesions: Sequence[LesionSize]) -> Image.Image:

@@ -9,6 +9,7 @@ from hepatree.case import Case
 from hepatree.errors import InputError
 from hepatree.results.analysis import MEASURES, AnalysisResult
 from hepatree.results.records import analysis_masks, earlier_record
+from hepatree.results.slicer import SLICER, is_edited
 from hepatree.results.tree import TREE
 from hepatree.structures import LABEL_MAPS, STRUCTURES
 
@@ -29,8 +30,10 @@ EXPORTERS = {
     "tree": Exporter("tree:tree_files", ("branches.csv", TREE, "centrelines.mrk.json")),
     "mesh": Exporter("mesh:mesh_files", (*_MESHES, "cut.stl", "anatomy.glb", "vessels.glb")),
     "labels": Exporter("labels:label_files", (*_TABLES,)),
+    "slicer": Exporter("slicer:slicer_files", (SLICER, "centrelines.mrk.json")),
     "dicom-seg": Exporter("dicom:seg_files", ("segmentation.dcm",), needs_dicom=True),
     "rtstruct": Exporter("dicom:rtstruct_files", ("rtstruct.dcm",), needs_dicom=True),
+    "dicom-summary": Exporter("dicom:summary_files", ("summary.dcm",), needs_dicom=True),
 }
 
 
@@ -40,6 +43,12 @@ def export_files(case: Case, analysis: AnalysisResult, exports: Iterable[str]) -
     for exporter in sorted((EXPORTERS[name] for name in exports), key=lambda each: not each.needs_dicom):
         files |= resolve_name(f"hepatree.export.{exporter.function}")(case, analysis)
     return files
+
+
+def load_exporters(exports: Iterable[str]) -> None:
+    """Import them ahead of their first use."""
+    for name in exports:
+        resolve_name(f"hepatree.export.{EXPORTERS[name].function}")
 
 
 def parse_exports(export: str | Iterable[str], has_dicom: bool) -> list[str]:
@@ -54,7 +63,12 @@ def parse_exports(export: str | Iterable[str], has_dicom: bool) -> list[str]:
 
 
 def analysis_files(exports: Iterable[str]) -> list[str]:
-    return [*(name for kind in exports for name in EXPORTERS[kind].files), MEASURES]
+    return [*dict.fromkeys(name for kind in exports for name in EXPORTERS[kind].files), MEASURES]
+
+
+def without_edited(exports: Iterable[str], folder: Path) -> list[str]:
+    """Less the one that would replace a user's work."""
+    return [name for name in exports if name != "slicer" or not is_edited(folder)]
 
 
 def outdated_by_new_masks(folder: Path) -> list[str]:
@@ -66,4 +80,4 @@ def outdated_by_new_masks(folder: Path) -> list[str]:
 
 def with_earlier_exports(asked: Iterable[str], folder: Path) -> list[str]:
     known = [*asked, *earlier_record(folder / MEASURES).get("exports", ())]
-    return [name for name in EXPORTERS if name in known]
+    return without_edited((name for name in EXPORTERS if name in known), folder)

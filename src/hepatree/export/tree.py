@@ -8,6 +8,7 @@ from hepatree.results.analysis import AnalysisResult
 from hepatree.results.tree import TREE, Branch, Graph
 from hepatree.structures import STRUCTURES
 
+CENTRELINES = "centrelines.mrk.json"
 _SLICER_SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
     "markups-schema-v1.0.3.json#"
@@ -20,7 +21,7 @@ def tree_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
     texts = {
         "branches.csv": _table(graph),
         TREE: graph.model_dump_json(),
-        "centrelines.mrk.json": _curves(graph),
+        CENTRELINES: curves(graph),
     }
     return {name: text.encode() for name, text in texts.items()}
 
@@ -30,7 +31,7 @@ def _table(graph: Graph) -> str:
     return to_csv([columns, *([getattr(b, name) for name in columns] for b in graph.branches)])
 
 
-def _curves(graph: Graph) -> str:
+def curves(graph: Graph) -> str:
     markups = []
     for branch in graph.branches:
         points = [*branch.points_mm[:-1:_CONTROL_STEP], branch.points_mm[-1]]

@@ -85,12 +85,10 @@ def to_volume(image: nib.Nifti1Image, source: object) -> Volume:
         scaled = getattr(stored, "slope", 1) != 1 or getattr(stored, "inter", 0) != 0
         if scaled or header.get_data_dtype().itemsize > 4:
             data = np.asarray(stored, np.float32)
+        elif isinstance(stored, ArrayProxy) and isinstance(stored.file_like, BufferedIOBase):
+            data = _streamed(stored)
         else:
-            data = (
-                _streamed(stored)
-                if isinstance(getattr(stored, "file_like", None), BufferedIOBase)
-                else np.asarray(stored)
-            )
+            data = np.asarray(stored)
     return Volume(data.reshape(grid.shape), grid)
 
 

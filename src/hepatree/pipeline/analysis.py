@@ -41,6 +41,7 @@ from hepatree.results.records import (
     unchanged_maps,
 )
 from hepatree.results.review import REVIEW, Review
+from hepatree.results.slicer import SLICER
 from hepatree.results.tree import fingerprint
 from hepatree.structures import ANATOMY_MAPS, LABEL_MAPS, STRUCTURES
 
@@ -166,6 +167,7 @@ class Analysis(AnalysisResult):
                     stage / PLAN_PICTURE, compress_level=1
                 )
         written = (*(f"{name}.nii.gz" for name in maps), *self.derived_files())
+        written += (SLICER,) if "slicer" in exports else ()
         record.mask_files = record.mask_files | {name: file_hash(stage / name) for name in written}
         (stage / MEASURES).write_bytes(to_json(record))
 

@@ -31,8 +31,9 @@ from hepatree.results.analysis import Measures
 from hepatree.results.folder import read_case, read_graph, stored_tree
 from hepatree.results.records import standing_findings, stored_measures, stored_summary, unchanged_maps
 from hepatree.results.review import Review, read_review, stamp
+from hepatree.results.slicer import with_edits
 from hepatree.results.summary import Summary
-from hepatree.structures import CAVA, HEPATIC
+from hepatree.structures import ANATOMY_MAPS, CAVA, HEPATIC
 
 _LEFT_OUT_SHARE = 0.1  # A liver mask that holds less of the vessels was drawn round them.
 
@@ -109,6 +110,9 @@ def open_case(
 ) -> Case:
     """Its masks are checked, unless the folder's records show that they have been."""
     case, summary = read_case(folder, given, scan, tumours), stored_summary(folder) if folder else None
+    if folder:
+        stated = {"veins" if name in ("portal", "hepatic", "vessels") else name for name in given}
+        case = with_edits(case, folder, set(ANATOMY_MAPS) - stated - (set() if tumours else {"tumours"}))
     unchecked = {each.name for each in case.maps}
     records: tuple[Measures | Summary | None, ...] = (stored_measures(folder) if folder else None, summary)
     for record in filter(None, records):

@@ -13,7 +13,7 @@ from hepatree.anatomy.plan import Body
 from hepatree.case import Case
 from hepatree.errors import OutputError
 from hepatree.export.preview import draw_preview
-from hepatree.export.registry import analysis_files, outdated_by_new_masks, parse_exports
+from hepatree.export.registry import analysis_files, outdated_by_new_masks, parse_exports, without_edited
 from hepatree.findings import Finding
 from hepatree.geometry import Volume
 from hepatree.io.atomic import staged
@@ -48,7 +48,10 @@ def result_files(folder: Path, exports: list[str], is_ensemble: bool = False) ->
     names += filter(None, [found_tumours_file(folder)])
     if is_ensemble or (earlier_record(folder / SUMMARY).get("sampling") or {}).get("samples", 1) > 1:
         names.append("uncertainty.nii.gz")
-    names += [*(analysis_files(exports) if exports else ()), *outdated_by_new_masks(folder)]
+    names += [
+        *(analysis_files(without_edited(exports, folder)) if exports else ()),
+        *outdated_by_new_masks(folder),
+    ]
     return [*dict.fromkeys(names), SUMMARY]
 
 
@@ -141,7 +144,7 @@ class Segmentation:
                 self.preview().save(stage / "preview.png", compress_level=1)
                 (stage / SUMMARY).write_bytes(to_json(summary))
                 if analysis:
-                    analysis.write_beside_masks(stage, asked)
+                    analysis.write_beside_masks(stage, without_edited(asked, folder))
             if record:
                 (stage / record[0]).write_text(record[1](stage), encoding="utf-8")
         return summary

@@ -83,6 +83,7 @@ class Entry:
 def find_entries(source: Path, ct: Path | None, series: str | None, output: Path | None) -> dict[str, Entry]:
     """The cases of a cohort by their names, or one case whose name is empty."""
     from hepatree.cohort.cases import RECORD, list_cases
+    from hepatree.cohort.inbox import is_inbox
     from hepatree.io.cases import find_volume
     from hepatree.io.nifti import stem
     from hepatree.results.summary import SUMMARY
@@ -92,7 +93,7 @@ def find_entries(source: Path, ct: Path | None, series: str | None, output: Path
             raise InputError(f"There is no file or folder {path}.")
     is_case = source.is_dir() and find_volume(source, "liver")
     folders = [] if is_case else sorted(path.parent for path in source.glob(f"[!.]*/{SUMMARY}"))
-    if not (is_case or folders or (source / RECORD).is_file()):
+    if not (is_case or folders or (source / RECORD).is_file() or is_inbox(source)):
         folder = output or Path(f"{stem(source.resolve())}-hepatree")
         if ct:
             raise InputError(f"{source} holds no results. To segment a scan, give it alone, without `ct`.")
@@ -106,6 +107,19 @@ def find_entries(source: Path, ct: Path | None, series: str | None, output: Path
             "`output` is for a scan that is still to be segmented. A review is saved in its folder."
         )
     if is_case:
-        return {"": Entry(source, ct or find_volume(source, "ct"), series)}
+        return {"": Entry(source, ct or find_volume(source, "ct") or _received_scan(source), series)}
     scans = {case.name: case.scan for case in list_cases(ct, source)} if ct else {}
-    return {folder.name: Entry(folder, scans.get(folder.name)) for folder in folders}
+    return {folder.name: Entry(folder, scans.get(folder.name)) for folder in folders} | received(source)
+
+
+def _received_scan(folder: Path) -> Path | None:
+    entry = received(folder.resolve().parent).get(folder.resolve().name)
+    return entry.scan if entry else None
+
+
+def received(root: Path) -> dict[str, Entry]:
+    """The cases that `listen` has segmented there so far, each with its scan."""
+    from hepatree.cohort.inbox import list_studies
+
+    studies = (study for study in list_studies(root) if study.results.is_dir())
+    return {study.code: Entry(study.results, study.scan) for study in studies}

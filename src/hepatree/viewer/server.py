@@ -18,7 +18,7 @@ from starlette.routing import Mount, Route
 from hepatree.errors import HepatreeError, InputError, OutputError
 from hepatree.models.settings import explain
 from hepatree.viewer import answers
-from hepatree.viewer.cases import Entry
+from hepatree.viewer.cases import Entry, received
 from hepatree.viewer.changes import Change
 from hepatree.viewer.guard import Guard
 from hepatree.viewer.session import OutdatedError, Session, Shown
@@ -64,6 +64,7 @@ class Planner:
     def _cohort(self, request: Request) -> Response:
         from hepatree.viewer.cohort import cohort_page
 
+        self._entries = received(self._source) | self._entries  # A receiver goes on adding cases.
         return HTMLResponse(cohort_page(self._source, self._entries))
 
     def _page(self, request: Request) -> Response:

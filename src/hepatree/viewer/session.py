@@ -22,6 +22,7 @@ from hepatree.pipeline.reviewing import Reviewing
 from hepatree.results.folder import VesselsDifferError, edited_vessels
 from hepatree.results.records import file_hash, stored_summary
 from hepatree.results.review import REVIEW, Review, read_review
+from hepatree.results.slicer import SLICER
 from hepatree.viewer.changes import Change, Standing, Step
 
 _UNDO_STEPS = 200
@@ -90,7 +91,8 @@ class Session:
             return open_case(self.folder, edited, self._scan)
 
     def _masks_now(self) -> list[tuple[str, int, int]]:
-        files = (path for path in self.folder.glob("[!.]*.nii*") if "-corrected" not in path.name)
+        files = [path for path in self.folder.glob("[!.]*.nii*") if "-corrected" not in path.name]
+        files += self.folder.glob(SLICER)
         return sorted((path.name, (now := path.stat()).st_mtime_ns, now.st_size) for path in files)
 
     def follow_folder(self) -> Shown:

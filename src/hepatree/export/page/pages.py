@@ -17,6 +17,7 @@ from hepatree.anatomy.resection import Resection, resect
 from hepatree.anatomy.territories import Anatomy
 from hepatree.export.page.things import figure, lesion_thing, nearness, structure_thing
 from hepatree.results.analysis import AnalysisResult
+from hepatree.results.tree import fingerprint
 from hepatree.structures import STRUCTURES
 
 _THREE = "nicegui/elements/scene/dist/index.js"
@@ -68,6 +69,10 @@ def _import_map(packages: Iterable[str]) -> str:
     }
     urls = {name: f"data:text/javascript;base64,{b64encode(code).decode()}" for name, code in scripts.items()}
     return json.dumps({"imports": urls}, sort_keys=True)
+
+
+def case_title(analysis: AnalysisResult) -> str:
+    return analysis.measures.label or f"Case {fingerprint(analysis.anatomy.case['liver'])[:6].upper()}"
 
 
 def standard_operations(

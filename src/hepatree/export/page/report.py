@@ -9,12 +9,11 @@ from PIL import Image
 
 from hepatree.case import Case
 from hepatree.export.page.arrays import Json, pack_runs
-from hepatree.export.page.pages import Pages, standard_operations
+from hepatree.export.page.pages import Pages, case_title, standard_operations
 from hepatree.export.page.scene import describe_plan, describe_scene
 from hepatree.export.page.slices import Slices
 from hepatree.geometry import Grid, Volume, resample
 from hepatree.results.analysis import AnalysisResult
-from hepatree.results.tree import fingerprint
 
 _AROUND_MM = 20.0  # The slices reach so far past the liver, so that a reader sees what the mask left out.
 _MOST_VOXELS, _MOST_BYTES = 16e6, 4.2e6  # Of the scan's pictures. With the rest, the file stays under 12 MB.
@@ -36,12 +35,11 @@ def report_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
             "hu": np.interp(range(256), _LEVELS, _HU).round().tolist(),
             "sheets": sheets.result() if sheets else [],
         }
-    title = analysis.measures.label or f"Case {fingerprint(case['liver'])[:6].upper()}"
     page = Pages().page(
         "report.html",
         "report.js",
         analysis,
-        title=title,
+        title=case_title(analysis),
         content=content,
         operations=standard_operations(analysis),
     )
