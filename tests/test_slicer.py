@@ -105,9 +105,10 @@ def test_an_edit_comes_back_and_is_never_replaced(exported, seen, tmp_path):
 def test_segmenting_again_keeps_the_edits_and_a_given_mask_outranks_them(exported, result, phantom, tmp_path):
     folder = after("edited", exported, tmp_path)
     assert hepatree.analyze(folder, tumour=phantom.tumours).measures.tumour_ml == round(phantom.tumours.ml, 1)
-    edits = file_hash(folder / SLICER)
+    edits, lines = file_hash(folder / SLICER), file_hash(folder / "centrelines.mrk.json")
     result.save(folder, export="slicer", overwrite=True)
     assert file_hash(folder / SLICER) == edits
+    assert file_hash(folder / "centrelines.mrk.json") not in (lines, None)
 
 
 def test_another_patients_file_is_refused(exported, analysis, tmp_path):

@@ -51,8 +51,8 @@ DataOption = Annotated[
 ExportOption = Annotated[
     list[str] | None,
     typer.Option(
-        help="Further files, as a comma list of report, tree, mesh, labels, slicer, dicom-seg, rtstruct, "
-        "dicom-summary or all."
+        help="Further files, as a comma list of report, tree, centrelines, mesh, labels, slicer, "
+        "dicom-seg, rtstruct, dicom-summary or all."
     ),
 ]
 DeviceOption = Annotated[

@@ -21,16 +21,18 @@ class Exporter(NamedTuple):
     needs_dicom: bool = False
 
 
+_CENTRELINES = "centrelines.mrk.json"
 _MESHES = (f"{each.key}.stl" for each in STRUCTURES.values() if each.has_mesh)
 _TABLES = (
     f"{name}.{end}" for name, group in LABEL_MAPS.items() if group[1:] for end in ("ctbl", "itksnap.txt")
 )
 EXPORTERS = {
     "report": Exporter("page.report:report_files", ("report.html",)),
-    "tree": Exporter("tree:tree_files", ("branches.csv", TREE, "centrelines.mrk.json")),
+    "tree": Exporter("tree:tree_files", ("branches.csv", TREE, _CENTRELINES)),
+    "centrelines": Exporter("tree:centreline_files", (_CENTRELINES,)),
     "mesh": Exporter("mesh:mesh_files", (*_MESHES, "cut.stl", "anatomy.glb", "vessels.glb")),
     "labels": Exporter("labels:label_files", (*_TABLES,)),
-    "slicer": Exporter("slicer:slicer_files", (SLICER, "centrelines.mrk.json")),
+    "slicer": Exporter("slicer:slicer_files", (SLICER, _CENTRELINES)),
     "dicom-seg": Exporter("dicom:seg_files", ("segmentation.dcm",), needs_dicom=True),
     "rtstruct": Exporter("dicom:rtstruct_files", ("rtstruct.dcm",), needs_dicom=True),
     "dicom-summary": Exporter("dicom:summary_files", ("summary.dcm",), needs_dicom=True),
@@ -67,8 +69,9 @@ def analysis_files(exports: Iterable[str]) -> list[str]:
 
 
 def without_edited(exports: Iterable[str], folder: Path) -> list[str]:
-    """Less the one that would replace a user's work."""
-    return [name for name in exports if name != "slicer" or not is_edited(folder)]
+    """A segmentation that was edited in 3D Slicer is not replaced, but the centrelines beside it are."""
+    names = ("centrelines" if name == "slicer" and is_edited(folder) else name for name in exports)
+    return list(dict.fromkeys(names))
 
 
 def outdated_by_new_masks(folder: Path) -> list[str]:

@@ -4,7 +4,7 @@ import numpy as np
 from isal import igzip
 
 from hepatree.case import Case
-from hepatree.export.tree import CENTRELINES, curves
+from hepatree.export.tree import centreline_files
 from hepatree.geometry import Grid, bounding_box
 from hepatree.results.analysis import AnalysisResult
 from hepatree.results.slicer import SLICER, stamp_tags
@@ -15,7 +15,7 @@ _REGIONS = "Anatomic codes - DICOM master list"
 
 
 def slicer_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
-    return {SLICER: _segmentation(case), CENTRELINES: curves(analysis.graph).encode()}
+    return {SLICER: _segmentation(case)} | centreline_files(case, analysis)
 
 
 def _segmentation(case: Case) -> bytes:

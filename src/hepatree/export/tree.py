@@ -8,7 +8,6 @@ from hepatree.results.analysis import AnalysisResult
 from hepatree.results.tree import TREE, Branch, Graph
 from hepatree.structures import STRUCTURES
 
-CENTRELINES = "centrelines.mrk.json"
 _SLICER_SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
     "markups-schema-v1.0.3.json#"
@@ -17,13 +16,12 @@ _CONTROL_STEP = 3
 
 
 def tree_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
-    graph = analysis.graph
-    texts = {
-        "branches.csv": _table(graph),
-        TREE: graph.model_dump_json(),
-        CENTRELINES: curves(graph),
-    }
-    return {name: text.encode() for name, text in texts.items()}
+    texts = {"branches.csv": _table(analysis.graph), TREE: analysis.graph.model_dump_json()}
+    return {name: text.encode() for name, text in texts.items()} | centreline_files(case, analysis)
+
+
+def centreline_files(case: Case, analysis: AnalysisResult) -> dict[str, bytes]:
+    return {"centrelines.mrk.json": _curves(analysis.graph).encode()}
 
 
 def _table(graph: Graph) -> str:
@@ -31,7 +29,7 @@ def _table(graph: Graph) -> str:
     return to_csv([columns, *([getattr(b, name) for name in columns] for b in graph.branches)])
 
 
-def curves(graph: Graph) -> str:
+def _curves(graph: Graph) -> str:
     markups = []
     for branch in graph.branches:
         points = [*branch.points_mm[:-1:_CONTROL_STEP], branch.points_mm[-1]]
