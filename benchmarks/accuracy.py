@@ -61,7 +61,7 @@ def precisions(data: Path) -> None:
         return
     heading("bfloat16 against float32", "Case", "Least Dice of the liver and the vessels")
     for name, case in development_cases(data):
-        results = automatic(case.folder), hepatree.segment(case.ct, precision="float32")
+        results = automatic(case.folder), hepatree.segment(case.ct, precision="bfloat16")
         row(name, 100 * min(dice(*(getattr(r, mask).data for r in results)) for mask in ("liver", "vessels")))
 
 

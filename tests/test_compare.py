@@ -127,12 +127,11 @@ def test_each_seed_is_a_run_of_its_own_and_is_scored_in_the_recipes_precision(fo
     assert list(plan.methods) == ["A+B/seed-2", "A+B/seed-5", "bundled"]
     assert [plan.methods[f"A+B/seed-{n}"].training.seed for n in (2, 5)] == [2, 5]
 
-    def stop(method, spec, device, dtype):
-        raise LookupError(dtype)
+    def stop(file, device, precision):
+        raise LookupError(precision)
 
-    monkeypatch.setattr("hepatree.inference.device.has_native_bfloat16", lambda device: True)
     monkeypatch.setattr("hepatree.comparison.run.Predictor", stop)
-    for name, precision in (("A+B/seed-2", "float32"), ("bundled", "bfloat16")):
+    for name, precision in (("A+B/seed-2", "float32"), ("bundled", "auto")):
         with pytest.raises(LookupError, match=precision):
             score_all(plan, {name: [open_model("vessels")] * 2}, folder, folder, **QUIET)
 

@@ -15,7 +15,7 @@ import hepatree
 from hepatree.errors import InputError, NoLiverError
 from hepatree.evaluation.metrics import dice
 from hepatree.geometry import Grid, Volume, resample, resample_labels
-from hepatree.inference.device import choose_device, choose_precision, has_native_bfloat16
+from hepatree.inference.device import choose_device, has_native_bfloat16
 from hepatree.inference.predictor import Predictor
 from hepatree.inference.prepare import prepare
 from hepatree.inference.vessels import depth_in_region
@@ -83,15 +83,10 @@ def test_an_oblique_scan_gives_the_same_anatomy(phantom, result):
 
 @pytest.mark.skipif(not has_native_bfloat16(choose_device()), reason="emulated bfloat16 takes many minutes")
 def test_bfloat16_agrees_with_float32(phantom, result):
-    assert result.summary.precision == "bfloat16"
-    other = hepatree.segment(phantom.case.ct, precision="float32")
+    other = hepatree.segment(phantom.case.ct, precision="bfloat16")
+    assert other.summary.precision == "bfloat16"
     assert dice(other.liver.data, result.liver.data) >= 0.98
     assert dice(other.vessels.data, result.vessels.data) >= 0.98
-
-
-def test_bfloat16_is_not_chosen_without_its_instructions(monkeypatch):
-    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
-    assert choose_precision(torch.device("cpu")) == torch.float32
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -103,7 +98,7 @@ def test_cuda_agrees_with_the_cpu(phantom, result):
 @pytest.mark.parametrize("name", ["liver", "vessels"])
 def test_tiles_agree_with_one_pass(phantom, name):
     file = open_model(name)
-    predictor = Predictor(file.load(), file.info.spec, torch.device("cpu"), torch.float32)
+    predictor = Predictor(file, "cpu")
     (image,) = prepare(file.info.spec, phantom.case.ct, phantom.case.liver)
     whole, tiled = (
         predictor([image], None, voxels).mask.data for voxels in (10**9, image.data.size * 3 // 4)

@@ -34,8 +34,7 @@ FAT_HU = -200.0
 
 
 def predictor_of(model):
-    file = open_model(model, "tumours")
-    return Predictor(file.load(), file.info.spec, torch.device("cpu"), torch.float32)
+    return Predictor(open_model(model, "tumours"), "cpu")
 
 
 def painted(seed, large=0.2):

@@ -36,9 +36,7 @@ TumourModel = Annotated[
 SegmentModel = Annotated[
     str, typer.Option(help="The model for the segments and the vena cava: a name or a file.")
 ]
-PrecisionOption = Annotated[
-    Literal["auto", "float32", "bfloat16"], typer.Option(help="auto is bfloat16 where native.")
-]
+PrecisionOption = Annotated[Literal["auto", "float32", "bfloat16"], typer.Option(help="auto is the faster.")]
 LiverMask = Annotated[Path | None, typer.Option(help="Your own liver mask, as FILE or FILE:LABEL.")]
 SeriesOption = Annotated[str | None, typer.Option(help="The DICOM series. Default: the portal-venous one.")]
 RunFolder = Annotated[
@@ -56,8 +54,7 @@ ExportOption = Annotated[
     ),
 ]
 DeviceOption = Annotated[
-    Literal["auto", "cpu", "cuda", "mps"],
-    typer.Option(help="Where the networks run. auto is CUDA where present."),
+    str, typer.Option(help="auto, cpu, cuda, a GPU such as cuda:1, or mps. auto is CUDA where present.")
 ]
 
 

@@ -92,4 +92,4 @@ def _here(cases: list[Entry], output: Path, settings: Settings, jobs: int) -> It
 
 
 def _jobs(models: Models) -> int:
-    return 2 if models["vessels"].device.type == "cpu" else 4
+    return 2 if models["vessels"].device == "cpu" else 4

@@ -12,7 +12,6 @@ from hepatree.errors import InputError
 from hepatree.evaluation.metrics import Scores, score
 from hepatree.evaluation.table import Evaluation, Row
 from hepatree.geometry import Volume
-from hepatree.inference.device import choose_device, choose_precision
 from hepatree.inference.predictor import Predictor
 from hepatree.inference.vessels import HILUM_MM, find_vessels
 from hepatree.io.atomic import staged
@@ -83,18 +82,15 @@ def score_all(
     report: Report,
 ) -> list[Outcome]:
     """The liver is given. Each method's folder gets its masks and its scores."""
-    where = choose_device(device)
     folds = held_out_cases(plan.base, data_root)
     outcomes = []
     for name, files in models.items():
         recipe = method if isinstance(method := plan.methods[name], Recipe) else None
-        dtype = choose_precision(where, recipe.training.precision if recipe else "auto")
         rows, seconds, parameters = [], [], None
         for file, entries in zip(files, folds, strict=True):
             if isinstance(file, ModelFile):
-                network = file.load()
-                parameters = sum(weights.numel() for weights in network.parameters())
-                predictor = Predictor(network, file.info.spec, where, dtype)
+                parameters = sum(weights.numel() for weights in file.load().parameters())
+                predictor = Predictor(file, device, recipe.training.precision if recipe else "auto")
             for entry in entries:
                 case = entry.read()
                 if isinstance(file, Path):

@@ -1,16 +1,12 @@
 """The liver stage: the organ, and how far it can be trusted."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import ndimage
 
 from hepatree.errors import NoLiverError
 from hepatree.geometry import MIRRORS, Grid, Volume, bounding_box, resample, sample, smooth
+from hepatree.inference.predictor import Predictor
 from hepatree.inference.prepare import inside
-
-if TYPE_CHECKING:
-    from hepatree.inference.predictor import Predictor
 
 MIN_LIVER_ML = 100.0  # Less is a speck of something else, even in a short scan.
 _POSSIBLE, CERTAIN = 0.1, 0.9  # The probabilities whose counts of voxels give the certainty.

@@ -3,12 +3,9 @@
 import os
 import threading
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
+from hepatree.inference.predictor import Predictor
 from hepatree.models.file import ModelFile, open_model
-
-if TYPE_CHECKING:
-    from hepatree.inference.predictor import Predictor
 
 TASKS = ("liver", "vessels", "tumours", "veins", "segments")
 """Each has a bundled model of its name."""
@@ -42,12 +39,7 @@ class Models:
     def __getitem__(self, task: str) -> Predictor:
         with self._lock:
             if task not in self._loaded:
-                from hepatree.inference.device import choose_device, choose_precision
-                from hepatree.inference.predictor import Predictor
-
-                file, where = self._file(task), choose_device(self._device)
-                dtype = choose_precision(where, self._precision)
-                self._loaded[task] = Predictor(file.load(), file.info.spec, where, dtype)
+                self._loaded[task] = Predictor(self._file(task), self._device, self._precision)
             return self._loaded[task]
 
     def load(self) -> None:

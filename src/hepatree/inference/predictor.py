@@ -1,19 +1,22 @@
-"""A network made ready on a device: volumes in, volumes out."""
+"""A model made ready on a device: volumes in, volumes out."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from hepatree.errors import reading
 from hepatree.geometry import Grid, Volume, resample
+from hepatree.inference.device import choose_device, choose_precision, enough_memory, is_cpu
+from hepatree.inference.numpy_unet import NumpyUNet
 from hepatree.inference.prepare import prepare
 from hepatree.inference.tiling import TILE_VOXELS, predict_tiled
-from hepatree.inference.windows import predict_windows
-from hepatree.models.method import Method
-from hepatree.models.spec import ModelSpec
+from hepatree.models.architectures import UNetConfig
+from hepatree.models.file import ModelFile
 
-# A CPU is fastest while a batch's features stay in its cache.
-_CPU_BATCH_VOXELS, _GPU_BATCH_VOXELS = 2**17, 2**21
+if TYPE_CHECKING:
+    import torch
 
 
 class Probabilities(NamedTuple):
@@ -24,34 +27,30 @@ class Probabilities(NamedTuple):
     """Among the samples of an ensemble."""
 
 
-@torch.inference_mode()
-def predict(
-    method: Method, spec: ModelSpec, image: Tensor, wanted: Tensor | None, tile_voxels: int = TILE_VOXELS
-) -> list[Tensor]:
-    """The method's maps of a whole (1, C, D, H, W) image. Voxels that are not `wanted` may be skipped."""
-    like = next(method.parameters(), torch.empty(0))
-    generator = torch.Generator().manual_seed(spec.sampling.seed if spec.sampling else 0)
-
-    def run(part: Tensor) -> list[Tensor]:
-        return [values.cpu() for values in method.probabilities(part.to(like), generator)]
-
-    if (windows := spec.architecture.windows) is None:
-        return predict_tiled(run, image, spec.architecture.stride, tile_voxels)
-    wanted = torch.ones(image.shape[2:], dtype=torch.bool) if wanted is None else wanted
-    return predict_windows(
-        run, image, windows, wanted, _CPU_BATCH_VOXELS if like.is_cpu else _GPU_BATCH_VOXELS
-    )
-
-
 class Predictor:
-    """Takes over `method`, which cannot be trained afterwards."""
+    """A U-Net on a CPU runs in NumPy, unless bfloat16 is asked for. All else runs in PyTorch."""
 
-    def __init__(self, method: Method, spec: ModelSpec, device: torch.device, dtype: torch.dtype) -> None:
-        method.eval().fuse()
-        self.method = method.to(device, dtype)
-        self.spec, self.device, self.dtype = spec, device, dtype
-        self._gpu = device if device.type == "cuda" else None
+    @enough_memory()
+    def __init__(self, file: ModelFile, device: str = "auto", precision: str = "auto") -> None:
+        self.spec, self.device, self.precision = file.info.spec, "cpu", "float32"
+        self._gpu: torch.device | None = None
+        self._predict: Callable[..., list[np.ndarray]]
+        architecture = self.spec.architecture
+        if isinstance(architecture, UNetConfig) and precision in ("auto", "float32") and is_cpu(device):
+            with reading(f"the weights in {file.path}"):
+                network = NumpyUNet(self.spec, file.weights())
+            self._predict = partial(predict_tiled, network, stride=architecture.stride)
+            return
+        from hepatree.inference.torch_network import predict
 
+        where = choose_device(device)
+        dtype, method = choose_precision(where, precision), file.load().eval()
+        method.fuse()
+        self._predict = partial(predict, method.to(where, dtype), self.spec)
+        self.device, self.precision = where.type, str(dtype).removeprefix("torch.")
+        self._gpu = where if where.type == "cuda" else None
+
+    @enough_memory()
     def prepare(
         self,
         ct: Volume | None = None,
@@ -61,6 +60,7 @@ class Predictor:
     ) -> list[Volume]:
         return prepare(self.spec, ct, liver, vessels, self._gpu, liver_hu)
 
+    @enough_memory()
     def resample(self, values: Volume, grid: Grid) -> Volume:
         """Take a map to the scan's grid, on the network's device."""
         return resample(values, grid, antialias=False, gpu=self._gpu)
@@ -72,12 +72,12 @@ class Predictor:
     def __call__(
         self, channels: list[Volume], wanted: Volume | None = None, tile_voxels: int = TILE_VOXELS
     ) -> Probabilities:
-        """`channels` come from `prepare`, and `wanted` is a boolean mask on their grid."""
-        image, where = channels[0], torch.from_numpy(wanted.data.T) if wanted else None
-        tensor = torch.stack([torch.from_numpy(channel.data.T) for channel in channels])
-        first, *rest = predict(self.method, self.spec, tensor[None], where, tile_voxels)
-        mask = image.with_data(first[0, 0].numpy().T)
+        """`channels` come from `prepare`. Outside `wanted`, a mask on their grid, maps may be zero."""
+        image, stacked = channels[0], np.stack([channel.data.T for channel in channels])
+        where = wanted.data.T if wanted else np.ones(stacked.shape[1:], bool)
+        first, *rest = self._predict(stacked, where, tile_voxels=tile_voxels)
+        mask = image.with_data(first[0].T)
         if not self.spec.divisions:
-            return Probabilities(mask, [], image.with_data(rest[0][0, 0].numpy().T) if rest else None)
+            return Probabilities(mask, [], image.with_data(rest[0][0].T) if rest else None)
         grid = image.grid.coarsen(round(first.shape[-1] / rest[0].shape[-1]))
-        return Probabilities(mask, [Volume(part.numpy().T, grid) for part in rest[0][0]])
+        return Probabilities(mask, [Volume(part.T, grid) for part in rest[0]])

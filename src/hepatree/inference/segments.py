@@ -1,14 +1,12 @@
 """The Couinaud segments and the vena cava, which the same landmarks place."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hepatree.geometry import Grid, Volume, resample, resample_labels, sample
+from hepatree.inference.predictor import Predictor
 from hepatree.structures import CAVA, HEPATIC, UNDETERMINED
-
-if TYPE_CHECKING:
-    from hepatree.inference.predictor import Predictor
 
 _SPACING_MM = 1.5  # The segments' borders are planes, and need no finer grid.
 _SCAN_SHARE = 0.2  # What the liver model's view of the scan counts for, beside the view of the masks.

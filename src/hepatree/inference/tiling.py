@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import product
+from types import EllipsisType
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+import numpy as np
 
 TILE_VOXELS = 12_000_000
 """The most voxels in a tile. Most livers fit in one."""
@@ -15,38 +14,39 @@ OVERLAP = 64
 
 
 def predict_tiled(
-    predict: Callable[[Tensor], list[Tensor]],
-    image: Tensor,
+    predict: Callable[[np.ndarray, np.ndarray], list[np.ndarray]],
+    image: np.ndarray,
+    wanted: np.ndarray,
     stride: int,
     tile_voxels: int = TILE_VOXELS,
     overlap: int = OVERLAP,
-) -> list[Tensor]:
-    """Apply `predict` to a (1, C, D, H, W) image. Its maps may be coarser by a whole factor.
+) -> list[np.ndarray]:
+    """Apply `predict` to a (C, D, H, W) image and its `wanted` voxels. Maps may be coarser by a whole factor.
 
     Tiles start on multiples of `stride`, so every voxel meets the network's pooling as it would untiled.
     Where they overlap, one fades into the next, and a tile's own edge has no weight.
     """
-    shape = image.shape[2:]
-    padded = [_round_up(n, stride) for n in shape]
-    image = functional.pad(
-        image, [x for n, p in zip(shape[::-1], padded[::-1], strict=True) for x in (0, p - n)]
-    )
+    shape = wanted.shape
+    padding = [(0, -n % stride) for n in shape]
+    image, wanted = np.pad(image, [(0, 0), *padding]), np.pad(wanted, padding)
     overlap = _round_up(overlap, stride)
-    totals: list[Tensor] = []
+    totals: list[np.ndarray] = []
     factors: list[int] = []
-    for spans in product(*_plan(padded, stride, tile_voxels, overlap)):
+    for spans in product(*_plan(list(wanted.shape), stride, tile_voxels, overlap)):
         tile = image[_box(spans)]
-        maps = predict(tile)
-        if not totals:
-            factors = [tile.shape[-1] // values.shape[-1] for values in maps]
-            totals = [
-                values.new_zeros((*values.shape[:2], *(n // factor for n in padded)))
-                for values, factor in zip(maps, factors, strict=True)
-            ]
+        maps = predict(tile, wanted[_box(spans)])
+        factors = [tile.shape[-1] // values.shape[-1] for values in maps]
+        if tile.shape == image.shape:
+            totals = maps
+            break
+        totals = totals or [
+            np.zeros((len(values), *(n // factor for n in wanted.shape)), np.float32)
+            for values, factor in zip(maps, factors, strict=True)
+        ]
         for values, total, factor in zip(maps, totals, factors, strict=True):
             fade = _fade(overlap // factor)
-            for axis, ((start, stop), size) in enumerate(zip(spans, padded, strict=True), start=2):
-                along = values.movedim(axis, -1)
+            for axis, ((start, stop), size) in enumerate(zip(spans, wanted.shape, strict=True), start=1):
+                along = np.moveaxis(values, axis, -1)
                 if start > 0:
                     along[..., : len(fade)] *= fade
                 if stop < size:
@@ -72,13 +72,13 @@ def _plan(shape: list[int], stride: int, tile_voxels: int, overlap: int) -> list
     ]
 
 
-def _box(spans: Sequence[tuple[int, int]], factor: int = 1) -> tuple[slice, ...]:
-    return (slice(None), slice(None), *(slice(a // factor, math.ceil(b / factor)) for a, b in spans))
+def _box(spans: Sequence[tuple[int, int]], factor: int = 1) -> tuple[EllipsisType | slice, ...]:
+    return (..., *(slice(a // factor, math.ceil(b / factor)) for a, b in spans))
 
 
-def _fade(length: int) -> Tensor:
+def _fade(length: int) -> np.ndarray:
     """Zero for the first quarter, one for the last, and linear between."""
-    return ((torch.arange(length) + 0.5) / length * 2 - 0.5).clamp(0, 1)
+    return ((np.arange(length, dtype=np.float32) + 0.5) / length * 2 - 0.5).clip(0, 1)
 
 
 def _round_up(n: int, multiple: int) -> int:

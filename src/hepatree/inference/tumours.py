@@ -1,15 +1,13 @@
 """The tumour stage: the lesions inside the liver."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from hepatree.geometry import Volume, bounding_box, smooth
+from hepatree.inference.predictor import Predictor
 from hepatree.models.spec import CleanUp
-
-if TYPE_CHECKING:
-    from hepatree.inference.predictor import Predictor
 
 MAX_LESIONS = 500
 """Each is measured against every branch, so this bounds the time."""

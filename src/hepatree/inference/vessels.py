@@ -1,15 +1,13 @@
 """The vessel stage: which of the network's findings belong to the liver."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from hepatree.geometry import HALF, Grid, Volume, bounding_box, resample, smooth
+from hepatree.inference.predictor import Predictor
 from hepatree.models.spec import CleanUp
-
-if TYPE_CHECKING:
-    from hepatree.inference.predictor import Predictor
 
 MARGIN_MM = 3.0
 """How far a vessel is followed past the liver's surface."""
@@ -34,8 +32,14 @@ def find_vessels(predictor: Predictor, ct: Volume, liver: Volume, liver_hu: floa
     spec = predictor.spec
     channels, depth = predictor.prepare(ct, liver, liver_hu=liver_hu), depth_in_region(liver)
     wanted = None
-    if spec.architecture.windows and spec.clean_up.region != "box":
-        wanted = channels[0].with_data(resample(depth, channels[0].grid).data > -MARGIN_MM)
+    if spec.clean_up.region != "box":
+        # A window reaches well past what it is placed for. Else the blur and the resampling need some room.
+        room_mm = (
+            0
+            if spec.architecture.windows
+            else 3 * spec.clean_up.smoothing_mm + channels[0].grid.spacing_mm.max()
+        )
+        wanted = channels[0].with_data(resample(depth, channels[0].grid).data > -MARGIN_MM - room_mm)
     found = predictor(channels, wanted)
     probability = predictor.resample(smooth(found.mask, spec.clean_up.smoothing_mm), liver.grid)
     fine = predictor.resample(depth, liver.grid)

@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from pydantic import ValidationError
 from safetensors import safe_open
+from safetensors.numpy import load_file
 
 from hepatree.errors import InputError, reading
 from hepatree.io.atomic import write_bytes
@@ -33,20 +35,25 @@ class ModelFile:
     info: ModelInfo
     sha256: str
 
+    def weights(self) -> dict[str, np.ndarray]:
+        """In float32."""
+        assert self.path
+        with reading(f"the weights in {self.path}"):
+            weights = {name: values.astype(np.float32) for name, values in load_file(self.path).items()}
+        if not all(np.isfinite(values).all() for values in weights.values()):
+            raise InputError(f"{self.path} is damaged: some of its weights are not finite.")
+        return weights
+
     def load(self) -> Method:
         """The network with its weights, in float32 on the CPU."""
-        from safetensors.torch import load_file
+        import torch
 
         from hepatree.models.registry import build
 
         method = build(self.info.spec)
-        if self.path is None:
-            return method
-        with reading(f"the weights in {self.path}"):
-            weights = load_file(self.path)
-            method.load_state_dict(weights)
-        if not all(tensor.float().sum().isfinite() for tensor in weights.values()):
-            raise InputError(f"{self.path} is damaged: some of its weights are not finite.")
+        if self.path:
+            with reading(f"the weights in {self.path}"):
+                method.load_state_dict({name: torch.from_numpy(w) for name, w in self.weights().items()})
         return method
 
     def with_sampling(self, changes: Mapping[str, object]) -> ModelFile:

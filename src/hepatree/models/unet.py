@@ -13,8 +13,8 @@ from torch.nn.utils import fuse_conv_bn_eval
 from hepatree.models.architectures import UNetConfig
 from hepatree.models.losses import mask_loss, parts_loss
 from hepatree.models.method import Batch, Method
+from hepatree.models.unet_layers import FOLDED, through_layers
 
-_BLOCK = 8
 _PARTS_WEIGHT = 0.3
 
 
@@ -22,7 +22,7 @@ def fold(image: Tensor) -> Tensor:
     """(N, C, 2D, 2H, 2W) to (N, 8C, D, H, W), channels last."""
     n, c, d, h, w = image.shape
     blocks = image.reshape(n, c, d // 2, 2, h // 2, 2, w // 2, 2).permute(0, 2, 4, 6, 1, 3, 5, 7)
-    return blocks.reshape(n, d // 2, h // 2, w // 2, c * _BLOCK).permute(0, 4, 1, 2, 3)
+    return blocks.reshape(n, d // 2, h // 2, w // 2, c * FOLDED).permute(0, 4, 1, 2, 3)
 
 
 def unfold(blocks: Tensor) -> Tensor:
@@ -52,29 +52,22 @@ class UNet(Method):
         super().__init__()
         widths = config.widths
         self.parts = parts
-        self.stem = nn.Sequential(ConvUnit(inputs * _BLOCK, widths[0]), ConvUnit(widths[0], widths[0]))
+        self.stem = nn.Sequential(ConvUnit(inputs * FOLDED, widths[0]), ConvUnit(widths[0], widths[0]))
         self.down = nn.ModuleList(
             nn.Sequential(ConvUnit(fine, coarse, 2, 2), ConvUnit(coarse, coarse), ConvUnit(coarse, coarse))
             for fine, coarse in pairwise(widths)
         )
         self.up = nn.ModuleList(nn.ConvTranspose3d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
         self.merge = nn.ModuleList(ConvUnit(width, width) for width in widths[:-1])
-        self.head = nn.Conv3d(widths[0], _BLOCK + self.parts, 1)
+        self.head = nn.Conv3d(widths[0], FOLDED + self.parts, 1)
         assert self.head.bias is not None
         nn.init.constant_(self.head.bias, -3.0)  # Most voxels are background.
         self.to(memory_format=torch.channels_last_3d)
 
     def logits(self, image: Tensor) -> tuple[Tensor, Tensor]:
         """The mask's logits at full resolution, and the parts' at half."""
-        x = self.stem(fold(image))
-        skips = []
-        for down in self.down:
-            skips.append(x)
-            x = down(x)
-        for up, merge in zip(reversed(self.up), reversed(self.merge), strict=True):
-            x = merge(up(x).add_(skips.pop()))
-        x = self.head(x)
-        return unfold(x[:, :_BLOCK]).float(), x[:, _BLOCK:].float()
+        x = through_layers(len(self.down) + 1, lambda name, x: self.get_submodule(name)(x), fold(image))
+        return unfold(x[:, :FOLDED]).float(), x[:, FOLDED:].float()
 
     def loss(self, batch: Batch) -> Tensor:
         mask, parts = self.logits(batch.image)

@@ -58,8 +58,8 @@ def segment(
         tumour_model: The model for the tumours, likewise.
         segment_model: The model that places the segments and the vena cava by the veins, likewise.
         series: The DICOM series to use, in place of the one that is judged portal-venous.
-        device: auto (CUDA where present), cpu, cuda or mps.
-        precision: auto (bfloat16 where the hardware has it), float32 or bfloat16.
+        device: auto (CUDA where present), cpu, cuda, a GPU such as cuda:1, or mps.
+        precision: float32, bfloat16, or auto, which is the faster.
         sampling: For a diffusion model, changes to its sampler, steps, samples, seed or edges.
 
     Raises:
@@ -133,7 +133,7 @@ def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
 
 
 def _loaded(models: Models, source: Source, liver: Source | None, series: str | None) -> Case:
-    """Importing PyTorch takes about as long as reading a scan, so the two run side by side."""
+    """A model that needs PyTorch takes about as long to load as a scan, so the two run side by side."""
 
     def read() -> Case:
         scan = open_scan(source, series, models)
@@ -195,7 +195,7 @@ def _summary(
         series_reason=case.scan.reason,
         models={task: ModelUsed(name=f.info.card.name, sha256=f.sha256) for task, f in models.files.items()},
         sampling=predictor.spec.sampling,
-        device=predictor.device.type,
-        precision=str(predictor.dtype).removeprefix("torch."),
+        device=predictor.device,
+        precision=predictor.precision,
         seconds=seconds,
     )

@@ -17,8 +17,8 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.tensorboard import SummaryWriter
 
 from hepatree.errors import HepatreeError, InputError
-from hepatree.inference.device import choose_device, choose_precision, describe_hardware
-from hepatree.inference.predictor import predict
+from hepatree.inference.device import choose_device, choose_precision, describe_hardware, enough_memory
+from hepatree.inference.torch_network import predict
 from hepatree.io.atomic import check_writable
 from hepatree.models.file import ModelFile, open_model, save_model
 from hepatree.models.losses import soft_dice
@@ -85,6 +85,7 @@ def _within(run: str, report: Report) -> Report:
     return lambda stage, share, note: report(f"{run}: {stage.lower()}", share, note)
 
 
+@enough_memory("Lower training.batch or training.patch.")
 def _run(
     recipe: Recipe,
     base: ModelFile | None,
@@ -106,6 +107,8 @@ def _run(
         _take_weights(network, recipe.model, base)
     wanted = choose_device(device)
     mixed = choose_precision(wanted, settings.precision) == torch.bfloat16
+    if wanted.index is not None:
+        torch.cuda.set_device(wanted)
     accelerator = Accelerator(cpu=wanted.type == "cpu")
 
     examples, held_out = (
@@ -237,7 +240,7 @@ def _progress(settings: Training, step: int, seconds: float) -> float:
 def _mean_dice(method: Method, spec: ModelSpec, examples: Sequence[Example]) -> float:
     scores = []
     for example in examples:
-        image, target, weight = example.channels.float()[None].tensor_split((-2, -1), dim=1)
-        found = predict(method, spec, image, weight[0, 0] > 0)[0]
+        image, target, weight = example.channels.float().tensor_split((-2, -1))
+        found = torch.from_numpy(predict(method, spec, image.numpy(), weight[0].numpy() > 0)[0])
         scores.append(float(soft_dice((found > 0.5).float(), (target > 0.5).float(), weight > 0)))
     return float(np.mean(scores))
