@@ -22,6 +22,7 @@ import naming
 import papers
 import plans
 import receiving
+import since
 import speed
 import torch
 import tumours
@@ -58,6 +59,7 @@ PARTS = {
     "viewer": viewer.times,
     "listen": receiving.times,
     "gpu": gpu.times,
+    "since": since.against_release,
     "speed": speed.commands,
 }
 

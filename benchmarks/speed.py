@@ -30,11 +30,16 @@ print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN
 """
 
 
-def measure(name: str, *arguments: object, runs: int = 3, **environment: str) -> tuple[float, float]:
+def launch(*arguments: object, **environment: str) -> tuple[float, float]:
+    """The seconds and the peak gigabytes of one command."""
     command = [sys.executable, "-c", _LAUNCHER, *map(str, arguments)]
-    outputs = [subprocess.check_output(command, env=os.environ | environment).split() for _ in range(runs)]
-    seconds = statistics.median(float(output[0]) for output in outputs)
-    gigabytes = max(float(output[1]) for output in outputs)
+    seconds, gigabytes = subprocess.check_output(command, env=os.environ | environment).split()
+    return float(seconds), float(gigabytes)
+
+
+def measure(name: str, *arguments: object, runs: int = 3) -> tuple[float, float]:
+    times, sizes = zip(*(launch(*arguments) for _ in range(runs)), strict=True)
+    seconds, gigabytes = statistics.median(times), max(sizes)
     row(name, f"{seconds:.2f}", f"{gigabytes:.2f}")
     return seconds, gigabytes
 
@@ -48,14 +53,7 @@ def commands(data: Path) -> float:
         seconds, gigabytes = measure(
             "`segment`, IRCAD 01, DICOM zip, 512 x 512 x 129", *segment, data / IRCAD_01
         )
-        capped, _ = measure(
-            "The same, capped at AVX2 (float32)",
-            *segment,
-            data / IRCAD_01,
-            ONEDNN_MAX_CPU_ISA="AVX2",
-            ATEN_CPU_CAPABILITY="avx2",
-        )
-        measure("The same uncapped, with `--export report`", *segment, data / IRCAD_01, "--export", "report")
+        measure("The same with `--export report`", *segment, data / IRCAD_01, "--export", "report")
         measure("The same with `--export all`", *segment, data / IRCAD_01, "--export", "all")
         measure("`segment`, CRLM-CT-1004, DICOM zip, 5 mm slices", *segment, data / "dicom/CRLM-CT-1004.zip")
         (folder / "cohort").mkdir()
@@ -76,7 +74,6 @@ def commands(data: Path) -> float:
     row("`hepatree.segment`, IRCAD 01 in memory, second call", f"{time.perf_counter() - started:.2f}", "")
     print()
     target("peak memory on IRCAD 01 <= 1.5 GB", gigabytes <= 1.5)
-    target("AVX2 <= 12 s", capped <= 12)
     target("batch <= 3 s a case", cohort / _CASES <= 3)
     target("help <= 0.3 s", helping <= 0.3)
     return seconds

@@ -113,7 +113,12 @@ def test_meshes_are_closed_smooth_and_in_place(analysis):
             assert np.percentile(KDTree(mask.points_mm()).query(mesh.vertices)[0], 99) < 1.5
             left, back, up = mesh.center_mass
         assert mesh.center_mass == pytest.approx([left, back, up], abs=1)
-        assert 1000 * scene.geometry[name].center_mass == pytest.approx([left, up, -back], abs=1)
+        part = scene.geometry[name]
+        assert 1000 * part.center_mass == pytest.approx([left, up, -back], abs=1)
+        derived = trimesh.Trimesh(part.vertices, part.faces, process=False)
+        assert 0.99 < np.median((part.vertex_normals * derived.vertex_normals).sum(axis=1)) < 1
+        stored = trimesh.exchange.stl.load_stl(io.BytesIO(files[f"{name}.stl"]))["face_normals"]
+        assert np.median((stored * mesh.face_normals).sum(axis=1)) == pytest.approx(1, abs=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -41,8 +40,7 @@ def test_a_layer_equals_pytorchs_wherever_it_is_wanted(seed):
 
     features = blank(image.shape[:3], inputs)
     inner(features)[:] = image * layer.needs(wanted)[..., None]
-    with ThreadPoolExecutor(2) as pool:
-        found = layer(features, wanted, pool)
+    found = layer(features, wanted)
     np.testing.assert_allclose(inner(found)[wanted], expected.movedim(0, -1)[wanted], atol=3e-4)
     assert np.count_nonzero(found) == np.count_nonzero(inner(found))
 

@@ -3,34 +3,27 @@
 from collections.abc import Iterator
 
 import numpy as np
-import trimesh
-from trimesh.visual.material import PBRMaterial
 
 from hepatree.anatomy.territories import Anatomy
 from hepatree.case import Case
+from hepatree.export.mesh_formats import glb, stl
 from hepatree.export.surfaces import Mesh, cut_surface, surface
 from hepatree.results.analysis import AnalysisResult
 from hepatree.structures import STRUCTURES
+from hepatree.threads import in_threads
 
 _LIVER_MM, _FINE_MM = 2.0, 0.8  # The grids that the liver and all else are meshed on.
-_LPS_MM_TO_GLTF = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]]) / 1000  # Metres; y is up, and z is the front.
 
 
 def mesh_files(case: Case, analysis: AnalysisResult | None = None) -> dict[str, bytes]:
     """An empty mask gets no file."""
-    meshes = {
-        structure.key: surface(mask, _LIVER_MM if structure.key == "liver" else _FINE_MM)
-        for structure, mask in case.masks()
-        if structure.has_mesh
-    }
+    masks = {structure.key: mask for structure, mask in case.masks() if structure.has_mesh}
+    made = in_threads(lambda key: surface(masks[key], _LIVER_MM if key == "liver" else _FINE_MM), list(masks))
+    meshes = dict(zip(masks, made, strict=True))
     if analysis and (outcome := analysis.outcome) and (cut := cut_surface(outcome)):
         meshes["cut"] = cut
-    files = {}
-    for name, mesh in meshes.items():
-        header = f"hepatree {name}. SPACE=LPS".encode().ljust(80)  # 3D Slicer reads the coordinates from it.
-        files[f"{name}.stl"] = (
-            header + trimesh.exchange.stl.export_stl(trimesh.Trimesh(*mesh, process=False))[80:]
-        )
+    # 3D Slicer reads the coordinates from the header.
+    files = {f"{name}.stl": stl(mesh, f"hepatree {name}. SPACE=LPS") for name, mesh in meshes.items()}
     files["anatomy.glb"] = _glb(
         {name: (mesh, "removed" if name == "cut" else name) for name, mesh in meshes.items()}
     )
@@ -41,20 +34,16 @@ def mesh_files(case: Case, analysis: AnalysisResult | None = None) -> dict[str, 
 
 def _glb(parts: dict[str, tuple[Mesh, str]]) -> bytes:
     """Each node's mesh, and the structure whose colour it has."""
-    scene = trimesh.Scene()
-    for name, (mesh, key) in parts.items():
-        material = PBRMaterial(
-            name=name,
-            baseColorFactor=[*STRUCTURES[key].colour, 70 if key == "liver" else 255],
-            alphaMode="BLEND" if key == "liver" else "OPAQUE",
-            doubleSided=name == "cut",
-            metallicFactor=0,
-            roughnessFactor=0.6,
-        )
-        visual = trimesh.visual.TextureVisuals(material=material)
-        turned = trimesh.Trimesh(mesh.vertices @ _LPS_MM_TO_GLTF.T, mesh.faces, visual=visual, process=False)
-        scene.add_geometry(turned, node_name=name, geom_name=name)
-    return trimesh.exchange.gltf.export_glb(scene, include_normals=True)
+    return glb({name: (mesh, _material(name, key)) for name, (mesh, key) in parts.items()})
+
+
+def _material(name: str, key: str) -> dict[str, object]:
+    colour = [value / 255 for value in (*STRUCTURES[key].colour, 70 if key == "liver" else 255)]
+    return {
+        "pbrMetallicRoughness": {"baseColorFactor": colour, "metallicFactor": 0, "roughnessFactor": 0.6},
+        "alphaMode": "BLEND" if key == "liver" else "OPAQUE",
+        "doubleSided": name == "cut",
+    }
 
 
 def _named_parts(meshes: dict[str, Mesh], anatomy: Anatomy) -> Iterator[tuple[str, tuple[Mesh, str]]]:

@@ -16,7 +16,7 @@ _TAUBIN = (0.6, -0.63) * 12
 
 
 class Mesh(NamedTuple):
-    """Triangles in LPS millimetres. The planner would start a third of a second later with trimesh."""
+    """Triangles in LPS millimetres."""
 
     vertices: np.ndarray
     faces: np.ndarray

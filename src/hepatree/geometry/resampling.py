@@ -21,8 +21,8 @@ HALF = 0.5001
 _PARALLEL_VOXELS = 0.05
 """Axes count as parallel while ignoring the angle moves no sample by more than this share of a voxel."""
 
-_BAND = 32
-_SLAB = 8
+_BAND = 8
+_SLAB = 4
 
 
 def resample(
@@ -134,15 +134,17 @@ def _bands(positions: np.ndarray, size: int, step: float, antialias: bool) -> _B
     """One axis's interpolation matrix as blocks along its diagonal, so that cost is linear in the voxels."""
     reach = max(step, 1.0) if antialias else 1.0
     positions = np.clip(positions, 0, size - 1)
-    bands = []
-    for start in range(0, len(positions), _BAND):
-        at = positions[start : start + _BAND]
-        first, stop = max(int(at[0] - reach) + 1, 0), min(int(at[-1] + reach) + 1, size)
-        first = min(first, int(at[0]))
-        weights = np.maximum(1 - np.abs(np.arange(first, stop) - at[:, None]) / reach, 0)
-        weights /= weights.sum(axis=1, keepdims=True)
-        bands.append((slice(start, start + len(at)), slice(first, stop), weights.astype(np.float32)))
-    return bands
+    starts = np.arange(0, len(positions), _BAND)
+    stops = np.minimum(starts + _BAND, len(positions))
+    firsts = np.clip((positions[starts] - reach).astype(int) + 1, 0, positions[starts].astype(int))
+    ends = np.minimum((positions[stops - 1] + reach).astype(int) + 1, size)
+    sources = np.repeat(firsts, stops - starts)[:, None] + np.arange((ends - firsts).max())
+    weights = np.maximum(1 - np.abs(sources - positions[:, None]) / reach, 0) * (sources < size)
+    weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return [
+        (slice(start, stop), slice(first, end), weights[start:stop, : end - first])
+        for start, stop, first, end in np.transpose([starts, stops, firsts, ends]).tolist()
+    ]
 
 
 def _multiply_on(

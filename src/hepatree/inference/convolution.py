@@ -5,11 +5,12 @@ multiplies them while they are in the cache, and scatters the results.
 """
 
 from collections.abc import Callable
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+
+from hepatree.threads import in_threads
 
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
 _LARGE, _SMALL = 6, 4
@@ -50,7 +51,7 @@ class Layer:
                 wanted = wanted.repeat(len(self.weights), axis)
         return wanted
 
-    def __call__(self, features: np.ndarray, wanted: np.ndarray, pool: Executor) -> np.ndarray:
+    def __call__(self, features: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Voxels that are not `wanted` come out finite, and mean nothing."""
         side, *_, inputs, outputs = self.weights.shape
         if side == 3:
@@ -75,7 +76,7 @@ class Layer:
                 self.activate(values)
             target_rows[target_offsets + targets[chosen]] = values
 
-        list(pool.map(group, range(0, len(sources), count)))
+        in_threads(group, range(0, len(sources), count))
         for axis, size in enumerate(wanted.shape):  # The last blocks have run into the border.
             np.moveaxis(result, axis, 0)[1 + size : 1 + size + -size % block] = 0
         return result

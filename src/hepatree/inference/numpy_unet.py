@@ -1,8 +1,6 @@
 """The U-Net on a CPU. It takes fewer products than PyTorch does, and spares its import."""
 
-import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -14,7 +12,6 @@ from hepatree.models.spec import ModelSpec
 from hepatree.models.unet_layers import FOLDED, layer_names, through_layers
 
 _NORM_EPSILON = 1e-5
-_MOST_THREADS = 16
 _TURN = threading.Lock()
 """A network takes every core, and sets the threads of BLAS for the whole process. So they take turns."""
 
@@ -39,9 +36,9 @@ class NumpyUNet:
         needed, wanted = {}, np.logical_or.reduce(_of_blocks(wanted))
         for name, layer in reversed(self._layers.items()):
             needed[name], wanted = wanted, layer.needs(wanted)
-        with _TURN, _blas().limit(limits=1), ThreadPoolExecutor(_threads()) as pool:
+        with _TURN, _blas().limit(limits=1):
             features = through_layers(
-                self._levels, lambda name, x: self._layers[name](x, needed[name], pool), features
+                self._levels, lambda name, x: self._layers[name](x, needed[name]), features
             )
         found, mask = np.moveaxis(inner(features), -1, 0), np.empty((1, *image.shape[1:]), np.float32)
         for voxels, values in zip(_of_blocks(mask[0]), found, strict=False):
@@ -57,11 +54,6 @@ def _of_blocks(volume: np.ndarray) -> list[np.ndarray]:
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
-
-
-def _threads() -> int:
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min((int(asked) if asked.isdecimal() else 0) or os.process_cpu_count() or 1, _MOST_THREADS)
 
 
 def _layer(name: str, weights: dict[str, np.ndarray]) -> Layer:

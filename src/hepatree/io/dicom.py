@@ -1,14 +1,17 @@
 """A DICOM series as a volume of Hounsfield units."""
 
 from contextlib import suppress
+from itertools import groupby
 
 import numpy as np
 
 from hepatree.errors import InputError
 from hepatree.geometry import Volume
+from hepatree.io.dicom_headers import Slice
 from hepatree.io.dicom_pixels import read_dataset, read_hu
 from hepatree.io.dicom_series import Series
 from hepatree.io.dicom_stack import orthogonal, slice_grid, stack
+from hepatree.threads import in_threads
 
 __all__ = ["read_dataset", "read_remains", "read_series", "untilted"]
 
@@ -22,11 +25,7 @@ def read_series(series: Series, about_mm: float = 0) -> Volume:
     below, above = np.floor(source).astype(int), np.ceil(source).astype(int)
     needed = np.union1d(below, above)
 
-    data = np.empty((len(needed), *grid.shape[1::-1]), np.int16)
-    for i, hu in enumerate(read_hu([series.slices[k] for k in needed])):
-        if data.dtype == np.int16 and not np.array_equal(hu.astype(np.int16), hu):
-            data = data.astype(np.float32)
-        data[i] = hu
+    data = _read_slices([series.slices[k] for k in needed])
     if not np.array_equal(source, needed):
         even = np.empty((len(wanted), *data.shape[1:]), data.dtype)
         for plane, share, low, high in zip(
@@ -35,6 +34,28 @@ def read_series(series: Series, about_mm: float = 0) -> Volume:
             plane[:] = np.rint((1 - share) * data[low] + share * data[high])
         data = even
     return Volume(data.T, grid.crop((slice(None), slice(None), slice(None, None, every))))
+
+
+def _read_slices(slices: list[Slice]) -> np.ndarray:
+    """As int16 if all of them fit it, else as float32."""
+    # The frames of one file stay together, since a file is read whole.
+    files = [list(frames) for _, frames in groupby(enumerate(slices), lambda each: id(each[1].member))]
+
+    def read_into(data: np.ndarray) -> np.ndarray:
+        def read(frames: list[tuple[int, Slice]]) -> None:
+            places, images = zip(*frames, strict=True)
+            for place, hu in zip(places, read_hu(images), strict=True):
+                data[place] = hu
+                if data.dtype != hu.dtype and not np.array_equal(data[place], hu):
+                    raise OverflowError
+
+        in_threads(read, files)
+        return data
+
+    try:
+        return read_into(np.empty((len(slices), *slices[0].size), np.int16))
+    except OverflowError:
+        return read_into(np.empty((len(slices), *slices[0].size), np.float32))
 
 
 def read_remains(series: Series, step_mm: float) -> Volume:

@@ -102,18 +102,25 @@ def _streamed(stored: ArrayProxy) -> np.ndarray:
     return content.view(stored.dtype).reshape(stored.shape, order="F")
 
 
-def write_nifti(volume: Volume, path: Path, like: nib.Nifti1Header | None = None) -> None:
+def write_nifti(
+    volume: Volume, path: Path, like: nib.Nifti1Header | None = None, whole: Grid | None = None
+) -> None:
     """Write voxels in their own type.
 
     With `like`, the file takes that header's sform and qform exactly as given, and none of its free text.
+    With `whole`, the grid that the volume was cropped from, it has zeros round the volume.
     """
-    data = volume.data.view(np.uint8) if volume.data.dtype == bool else volume.data
+    grid, box = whole or volume.grid, (whole or volume.grid).box_covering(volume.grid)
+    plane = np.zeros(
+        grid.shape[1::-1], np.uint8 if volume.data.dtype == bool else volume.data.dtype.newbyteorder("=")
+    )
+    data = np.broadcast_to(plane.T[..., None], grid.shape)
     if like is None:
-        image = nib.Nifti1Image(data, volume.grid.ras_affine)
+        image = nib.Nifti1Image(data, grid.ras_affine)
         image.header.set_xyzt_units("mm")
-        image.set_sform(volume.grid.ras_affine, code="scanner")
-        image.set_qform(volume.grid.ras_affine, code="scanner")
-        if not Grid.from_ras(data.shape, image.get_qform()).same_as(volume.grid):
+        image.set_sform(grid.ras_affine, code="scanner")
+        image.set_qform(grid.ras_affine, code="scanner")
+        if not Grid.from_ras(data.shape, image.get_qform()).same_as(grid):
             image.set_qform(None, code="unknown")  # A qform cannot hold the shear of a tilted gantry.
     else:
         image = nib.Nifti1Image(data, None)
@@ -122,4 +129,10 @@ def write_nifti(volume: Volume, path: Path, like: nib.Nifti1Header | None = None
     with path.open("wb") as file:  # Without a name or a time, the same voxels give the same bytes.
         is_packed = path.suffix.lower() == ".gz"
         with igzip.IGzipFile("", "wb", 1, file, mtime=0) if is_packed else file as stream:
-            image.to_file_map({"image": FileHolder(fileobj=stream)})
+            image.update_header()
+            image.header.set_slope_inter(1, 0)
+            image.header.write_to(stream)
+            for k in range(grid.shape[2]):  # Plane by plane, so that the whole grid is never in memory.
+                is_inside = box[2].start <= k < box[2].stop
+                plane.T[box[:2]] = volume.data[..., k - box[2].start] if is_inside else 0
+                stream.write(plane.data.cast("B"))

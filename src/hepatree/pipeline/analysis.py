@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -159,13 +160,13 @@ class Analysis(AnalysisResult):
         resection = self.measures.resection if self.outcome else None
         volumes = {name: self.automatic[name] for name in maps}
         volumes |= {stem(Path(name)): labels for name, labels in self._corrected_masks().items()}
-        with writing(stage, case, volumes | ({"resection": case["resection"]} if resection else {})):
+        volumes |= {"resection": case["resection"]} if resection else {}
+        with writing(stage, case, volumes), ThreadPoolExecutor(1) as pool:
+            picture = resection and pool.submit(draw_plan, case, resection, self.measures.lesions or [])
             for name, content in export_files(case, self, exports).items():
                 (stage / name).write_bytes(content)
-            if resection:
-                draw_plan(case, resection, self.measures.lesions or []).save(
-                    stage / PLAN_PICTURE, compress_level=1
-                )
+            if picture:
+                picture.result().save(stage / PLAN_PICTURE, compress_level=1)
         written = (*(f"{name}.nii.gz" for name in maps), *self.derived_files())
         written += (SLICER,) if "slicer" in exports else ()
         record.mask_files = record.mask_files | {name: file_hash(stage / name) for name in written}

@@ -136,7 +136,7 @@ def writing(stage: Path, case: Case, volumes: Mapping[str, Volume]) -> Iterator[
     header = case.scan.header if case.scan else None
 
     def write(name: str) -> None:
-        write_nifti(volumes[name].uncrop(case.grid), stage / f"{name}.nii.gz", header)
+        write_nifti(volumes[name], stage / f"{name}.nii.gz", header, case.grid)
 
     with ThreadPoolExecutor() as pool:
         written = pool.map(write, volumes)

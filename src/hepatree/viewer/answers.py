@@ -64,7 +64,7 @@ def state(session: Session, shown: Shown, known_scene: str | None) -> Json:
 
 def summary(shown: Shown) -> str:
     analysis = shown.standing.analysis
-    operations = standard_operations(analysis, shown.standing.reviewing.resect)
+    operations = standard_operations(analysis)
     return PAGES.render("summary.html", analysis, operations=operations)
 
 

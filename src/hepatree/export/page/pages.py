@@ -2,12 +2,13 @@
 
 import json
 from base64 import b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, partial
 from hashlib import sha256
 from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
@@ -22,6 +23,7 @@ from hepatree.structures import STRUCTURES
 
 _THREE = "nicegui/elements/scene/dist/index.js"
 """three.js and its controls as one module. It is all that hepatree takes from NiceGUI."""
+_operations = WeakKeyDictionary[Anatomy, dict[str, Resection]]()
 
 
 class Pages:
@@ -75,8 +77,10 @@ def case_title(analysis: AnalysisResult) -> str:
     return analysis.measures.label or f"Case {fingerprint(analysis.anatomy.case['liver'])[:6].upper()}"
 
 
-def standard_operations(
-    analysis: AnalysisResult, resect: Callable[[Anatomy, Plan, Body], Resection] = resect
-) -> dict[str, Resection]:
-    names = OPERATIONS if analysis.measures.segments_ml else ()
-    return {name: resect(analysis.anatomy, Plan.of(segments=name), Body()) for name in names}
+def standard_operations(analysis: AnalysisResult) -> dict[str, Resection]:
+    if (found := _operations.get(anatomy := analysis.anatomy)) is None:
+        names = OPERATIONS if analysis.measures.segments_ml else ()
+        found = _operations[anatomy] = {
+            name: resect(anatomy, Plan.of(segments=name), Body()) for name in names
+        }
+    return found
