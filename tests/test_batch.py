@@ -8,6 +8,7 @@ import pytest
 import SimpleITK as sitk
 from distributed import Client, LocalCluster
 from helpers import write_series
+from pydantic import TypeAdapter
 
 import hepatree
 from hepatree.cohort.cases import Entry, list_cases
@@ -16,6 +17,8 @@ from hepatree.evaluation.metrics import dice
 from hepatree.geometry import resample_labels
 from hepatree.io.nifti import write_nifti
 from hepatree.io.volumes import read_volume
+from hepatree.viewer.changes import Change
+from hepatree.viewer.session import Session
 
 
 def table(folder):
@@ -77,6 +80,21 @@ def test_a_plan_with_each_cases_tumours_height_and_weight(phantom, small_scan, t
     assert table(out)["a"] == first | {"status": "unchanged"}
     with pytest.raises(InputError, match="by names"):
         hepatree.batch(cases, out, plan=hepatree.Plan(divide=3))
+
+
+def test_the_table_follows_a_review(small_scan, tmp_path):
+    (cohort := tmp_path / "cohort").mkdir()
+    write_nifti(small_scan, cohort / "a.nii")
+    plan, out = hepatree.Plan(segments="right hepatectomy"), tmp_path / "out"
+    hepatree.batch(cohort, out, plan=plan)
+    before, session = table(out)["a"], Session(out / "a", None)
+    parenchyma = session.shown.standing.analysis.anatomy.parenchyma
+    centre = parenchyma.points_mm[parenchyma.segments == 3].mean(axis=0).tolist()
+    change = {"kind": "add_lesion", "centre_mm": centre, "radius_mm": 12.5}
+    session.change(session.shown.revision, TypeAdapter(Change).validate_python(change))
+    assert statuses(cohort, out, plan=plan) == {"a": "done"}
+    assert 4 < float(before["remnant_ml"]) - float(table(out)["a"]["remnant_ml"]) < 9
+    assert statuses(cohort, out, plan=plan) == {"a": "unchanged"}
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ from hepatree.pipeline.segmentation import result_files
 from hepatree.results.analysis import MEASURES, PLAN_FILES, Measures
 from hepatree.results.plans import make_plan
 from hepatree.results.records import earlier_record, file_hash, stored_measures, stored_summary
-from hepatree.results.review import read_review
+from hepatree.results.review import REVIEW, read_review
 from hepatree.results.summary import SUMMARY, Summary
 
 
@@ -89,6 +89,7 @@ def _run(case: Entry, folder: Path, settings: Settings) -> Outcome:
         "liver": _mask_hash(case.liver),
         "tumour": _mask_hash(case.tumour),
         "plan": plan.model_dump(mode="json") | body if is_analysed else None,
+        "review": file_hash(folder / REVIEW) if is_analysed else None,
         "series": case.series and _text_hash(case.series),  # It may be a UID.
         "models": {task: file.sha256 for task, file in settings.models.files.items()},
         "precision": settings.precision,
