@@ -45,12 +45,20 @@ def files(phantom, phantom_folder, result, small_scan, tmp_path_factory):
     write_series(small_scan, folder / "scans" / "first", number=4)
     shutil.make_archive(folder / "study", "zip", folder / "scans")
     result.save(folder / "demo" / "result")
-    for place in ("demo/phantom", "cases/01", "references/01"):
+    for number in "1234":
+        (folder / f"cases/0{number}").mkdir(parents=True)
+        for name, source in (("ct", "scan"), ("liver", "liver"), ("vessels", "vessels")):
+            shutil.copy(folder / f"{source}.nii.gz", folder / f"cases/0{number}/{name}.nii.gz")
+    for place in ("demo/phantom", "references/01"):
         shutil.copytree(phantom_folder, folder / place)
     shutil.copytree(folder / "demo" / "result", folder / "predictions" / "01")
     (folder / "cases.csv").write_text(*examples("docs/batch.md", "csv"))
-    recipe, finetune, pretraining = examples("docs/training.md", "toml")
-    for name, text in (("recipe", recipe + pretraining), ("finetune", finetune)):
+    ours, versus = examples("docs/first-model.md", "toml")
+    for name, text in (
+        ("recipe", "".join(examples("docs/training.md", "toml"))),
+        ("ours", ours),
+        ("versus", versus),
+    ):
         (folder / f"{name}.toml").write_text(re.sub(r"(steps|count) = \d+", r"\1 = 1", text))
     return folder
 

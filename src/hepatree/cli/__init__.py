@@ -63,4 +63,5 @@ def main() -> None:
         typer.echo(f"Error: {with_flags(str(error)) or 'Out of memory.'}", err=True)
         sys.exit(1)
     finally:
-        gc.freeze()  # Spares a last sweep over PyTorch's objects on the way out.
+        if "triton" not in sys.modules:  # It would print a list of all that was not collected.
+            gc.freeze()  # Spares a last sweep over every object on the way out.

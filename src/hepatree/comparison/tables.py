@@ -108,7 +108,7 @@ def _differences(methods: dict[str, list[Evaluation]], against: str) -> Table:
 
     rows = [[name, *(cell(name, metric) for metric in _PAIRED)] for name in methods if name != against]
     headings = ["Method", *(heading for heading, _, _ in _PAIRED.values())]
-    return Table(f"Less {against}, case by case, with 95% intervals", headings, rows)
+    return Table(f"Differences from {against}, paired by case, with 95% intervals", headings, rows)
 
 
 def _costs(methods: dict[str, list[Outcome]]) -> Table:
