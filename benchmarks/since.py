@@ -2,9 +2,11 @@
 
 import statistics
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
+import torch
 from helpers import write_series
 from speed import IRCAD_01, enlarged, launch
 from tables import heading, row
@@ -20,6 +22,8 @@ def against_release(data: Path) -> None:
         folder, scan = Path(scratch), (data / IRCAD_01).absolute()
         archive = subprocess.check_output(["git", "archive", COMMIT, "src"], cwd=_ROOT)
         subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+        install = ("-m", "pip", "install", "--quiet", "--target", folder / "src")
+        subprocess.run([sys.executable, *install, "plotly"], check=True)  # That commit's report needs it.
         sources = {"then": folder / "src", "now": _ROOT / "src"}
 
         def both(
@@ -39,7 +43,8 @@ def against_release(data: Path) -> None:
 
         segment = ("segment", "--device", "cpu")
         show("`segment`, IRCAD 01 as DICOM", both(*segment, scan, output="plain"))
-        show("The same without AVX-512", both(*segment, scan, output="capped", **_AVX2))
+        if torch.backends.cpu.get_cpu_capability() == "AVX512":
+            show("The same without AVX-512", both(*segment, scan, output="capped", **_AVX2))
         show("The same with `--export all`", both(*segment, scan, "--export", "all", output="all"))
         plan = ("--resect", "right hepatectomy", "--export", "tree,mesh")
         show("`analyze` with a plan", both("analyze", "{}/plain", *plan, output="plan"))
