@@ -36,7 +36,10 @@ TumourModel = Annotated[
 SegmentModel = Annotated[
     str, typer.Option(help="The model for the segments and the vena cava: a name or a file.")
 ]
-PrecisionOption = Annotated[Literal["auto", "float32", "bfloat16"], typer.Option(help="auto is the faster.")]
+PrecisionOption = Annotated[
+    Literal["auto", "float32", "bfloat16"],
+    typer.Option(help="auto is bfloat16 where native, but float32 for a U-Net on a CPU."),
+]
 LiverMask = Annotated[Path | None, typer.Option(help="Your own liver mask, as FILE or FILE:LABEL.")]
 SeriesOption = Annotated[str | None, typer.Option(help="The DICOM series. Default: the portal-venous one.")]
 RunFolder = Annotated[

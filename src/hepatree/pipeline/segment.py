@@ -59,7 +59,7 @@ def segment(
         segment_model: The model that places the segments and the vena cava by the veins, likewise.
         series: The DICOM series to use, in place of the one that is judged portal-venous.
         device: auto (CUDA where present), cpu, cuda, a GPU such as cuda:1, or mps.
-        precision: float32, bfloat16, or auto, which is the faster.
+        precision: float32, bfloat16, or auto: bfloat16 where native, but float32 for a U-Net on a CPU.
         sampling: For a diffusion model, changes to its sampler, steps, samples, seed or edges.
 
     Raises:
