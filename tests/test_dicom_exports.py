@@ -115,6 +115,15 @@ def test_both_come_back_voxel_for_voxel_and_valid(tmp_path, order):
             )
 
 
+@pytest.mark.parametrize(("slice_index", "overlap"), [(8, "NO"), (9, "YES")])
+def test_a_seg_says_whether_its_segments_overlap(tmp_path, slice_index, overlap):
+    write_series(blank(SQUARE), tmp_path / "ct", in_a_study())
+    liver, portal = np.zeros((2, *SQUARE.shape), bool)
+    liver[5:9, 5:9, [2, 9]] = portal[8, 8, slice_index] = True
+    seg, _ = export(tmp_path / "ct", {LIVER: Volume(liver, SQUARE), PORTAL: Volume(portal, SQUARE)}, tmp_path)
+    assert pydicom.dcmread(seg).SegmentsOverlap == overlap
+
+
 def test_an_export_leaves_no_database_open(tmp_path, monkeypatch):
     opened, connect = [], sqlite3.connect
     monkeypatch.setattr(sqlite3, "connect", lambda *given: opened.append(connect(*given)) or opened[-1])

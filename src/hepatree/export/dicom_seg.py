@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from importlib.metadata import version
+from typing import Any
 
 import highdicom as hd
 import numpy as np
@@ -12,6 +13,14 @@ from hepatree.export.dicom_source import Planes, SourceSlices
 from hepatree.structures import Structure
 
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
+
+
+class _Segmentation(hd.seg.Segmentation):
+    @classmethod
+    def _check_and_cast_pixel_array(cls, pixel_array: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
+        """highdicom sums all frames at once to find an overlap, which takes eight bytes a voxel."""
+        overlaps = any(frame.sum(axis=-1).max() > 1 for frame in pixel_array)
+        return pixel_array, hd.seg.SegmentsOverlapValues("YES" if overlaps else "NO")
 
 
 def segmentation(masks: Mapping[Structure, Planes], source: SourceSlices, automatic: set[Structure]) -> bytes:
@@ -27,7 +36,7 @@ def segmentation(masks: Mapping[Structure, Planes], source: SourceSlices, automa
         images, others = source.headers[:1], []
     else:
         raise InputError("A SEG cannot refer to a series of several multi-frame files. Export an rtstruct.")
-    pixels = np.zeros((len(masks), count, *first.size), bool)
+    pixels = np.zeros((len(masks), count, *first.size), np.uint8)
     for layer, mask in zip(pixels, masks.values(), strict=True):
         layer[frames[mask.slices], *mask.box] = mask.pixels
 
@@ -44,7 +53,7 @@ def segmentation(masks: Mapping[Structure, Planes], source: SourceSlices, automa
         )
         for number, structure in enumerate(masks, start=1)
     ]
-    dataset = hd.seg.Segmentation(
+    dataset = _Segmentation(
         source_images=images,
         further_source_images=others or None,
         pixel_array=np.moveaxis(pixels, 0, -1),
