@@ -5,6 +5,8 @@ NNUNET ?= .venv-nnunet
 SLICER := .venv-slicer
 SLICER_PYTHON ?= python3.13
 BIN := $(VENV)/bin
+# Libraries are compiled when first imported. Many container images forbid keeping that, and each process would repeat it.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all lint benchmark python
 
