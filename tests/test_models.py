@@ -38,8 +38,9 @@ def test_the_loss_ignores_what_is_unknown():
 def test_bundled_weights_come_from_their_recipe_without_ircad(name):
     stem = f"{name}-compact" if name in ("gatsegdiff", "ibimhav") else name
     info, recipe = open_model(name).info, read_recipe(ROOT / "recipes" / f"{stem}.toml")
-    # These change no weight: how they were handed on, a time budget that was not reached, and the clean-up.
-    aside = {"card": True, "pretraining": True, "training": {"start_from", "minutes"}, "model": {"clean_up"}}
+    # These change no weight: how they were handed on, a time budget that was not reached, how they predict.
+    aside = {"card": True, "pretraining": True, "training": {"start_from", "minutes"}}
+    aside["model"] = {"clean_up": True, "architecture": {"sampling", "step"}}
     for run, written in zip(info.training.stages(), [*recipe.pretraining, recipe], strict=True):
         assert Recipe.model_validate(run.recipe).model_dump(exclude=aside) == written.model_dump(
             exclude=aside
