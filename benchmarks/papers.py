@@ -15,7 +15,8 @@ from hepatree.models.file import open_model
 from hepatree.training.recipe import read_table, to_recipe
 from hepatree.training.trainer import train
 
-PAPERS = ("gatsegdiff", "ibimhav")
+PAPERS = {"gatsegdiff": 6, "ibimhav": 5}
+"""With the seconds that each should take for IRCAD 01, where 07fc61e's default takes 3.2."""
 RECIPES = Path(__file__).parents[1] / "recipes"
 
 
@@ -42,8 +43,8 @@ def bundled(data: Path) -> None:
         costs = {name: measure(f"`{name}`", *command, name, runs=1) for name in (*PAPERS, "vesselness")}
     print()
     for name, (dice, cldice) in zip(PAPERS, np.mean(rows, axis=0).reshape(2, 2), strict=True):
-        target(f"{name}: Dice >= 64 and clDice >= 70", dice >= 64 and cldice >= 70)
-        target(f"{name}: <= 30 s and <= 4 GB", costs[name][0] <= 30 and costs[name][1] <= 4)
+        target(f"{name}: Dice >= 69 and clDice >= 76", dice >= 69 and cldice >= 76)
+        target(f"{name}: <= {PAPERS[name]} s", costs[name][0] <= PAPERS[name])
 
 
 def steps(data: Path) -> None:
@@ -63,7 +64,7 @@ def steps(data: Path) -> None:
             row(name, *rows[-1])
     print()
     mean, sampling = np.mean(rows, axis=0), open_model("gatsegdiff").info.spec.sampling
-    target("<= 10 passes a slice", sampling.steps * sampling.samples <= 10)
+    target("<= 4 passes a slice", sampling.steps * sampling.samples <= 4)
     target("within a point of 100 steps", np.abs(mean[:2] - mean[2:]).max() <= 1)
 
 

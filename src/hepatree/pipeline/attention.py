@@ -64,10 +64,11 @@ def plot_attention(
         generator = torch.Generator().manual_seed(method.config.sampling.seed)
         masks, last = method.eval().to(where).sample(tiles.flatten(0, 1).to(where), generator)
     assert last.graph is not None
+    # A node without edges can only attend to itself, which shows nothing.
     scales = [
         {
             (dy, dx): joined(paid[:, SLICES // 2])
-            for (dz, dy, dx), paid in zip(OFFSETS, scale, strict=True)
+            for (dz, dy, dx), paid in zip(OFFSETS, scale * (scale.count_nonzero(0) > 1), strict=True)
             if not dz
         }
         for scale in last.graph.attention
