@@ -164,6 +164,14 @@ def test_other_tools_masks_are_scored_tabled_and_drawn(folder, phantom):
         paper = replace(plan, base=read_recipe(ROOT / f"recipes/{name}-paper.toml"))
         assert make_tables(paper, outcomes)[0].headings == ["Method", *headings]
 
+    # As two seeds of one method, their difference from the first varies by seed and not by case.
+    seeds = [replace(each, name=f"Both/seed-{n}") for n, each in enumerate(outcomes)]
+    _, over_cases, over_seeds, _ = make_tables(plan, [outcomes[0], *seeds])
+    mean = (half - 100) / 2
+    assert over_cases.rows[0][1] == f"{mean:.1f} ({mean:.1f} to {mean:.1f})"
+    reach = stats.t.ppf(0.975, 1) * abs(mean)
+    assert over_seeds.rows[0][1] == f"{mean:.1f} ({mean - reach:.1f} to {mean + reach:+.1f})"
+
     (folder / "half/02.nii.gz").unlink()
     with pytest.raises(InputError, match=r"no 02\.nii\.gz"):
         train_all(plan, out, folder, overwrite=False, **QUIET)

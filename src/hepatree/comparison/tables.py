@@ -56,7 +56,9 @@ def make_tables(plan: Plan, outcomes: Sequence[Outcome]) -> list[Table]:
     scores = {name: [run.scores for run in runs] for name, runs in methods.items()}
     tables = [_scores(scores, _PAPERS.get(plan.base.model.architecture.method, _OWN))]
     if len(methods) > 1:
-        tables.append(_differences(scores, plan.against))
+        tables.append(_differences(scores, plan.against, over_seeds=False))
+        if len(outcomes) > len(methods):
+            tables.append(_differences(scores, plan.against, over_seeds=True))
     return [*tables, _costs(methods)]
 
 
@@ -97,10 +99,11 @@ def _con(runs: list[Evaluation]) -> str:
     return f"{found / true:.2f} ({found:g}/{true:g})"
 
 
-def _differences(methods: dict[str, list[Evaluation]], against: str) -> Table:
+def _differences(methods: dict[str, list[Evaluation]], against: str, *, over_seeds: bool) -> Table:
     def cell(name: str, metric: str) -> str:
         _, factor, decimals = _PAIRED[metric]
-        found = paired_difference(*(factor * by_seed_and_case(methods[n], metric) for n in (name, against)))
+        pair = (factor * by_seed_and_case(methods[each], metric) for each in (name, against))
+        found = paired_difference(*(each if over_seeds else each.mean(0, keepdims=True) for each in pair))
         if not found:
             return "-"
         ends = " to ".join(f"{end:+z.{decimals}f}" for end in found.interval or ())
@@ -108,7 +111,10 @@ def _differences(methods: dict[str, list[Evaluation]], against: str) -> Table:
 
     rows = [[name, *(cell(name, metric) for metric in _PAIRED)] for name in methods if name != against]
     headings = ["Method", *(heading for heading, _, _ in _PAIRED.values())]
-    return Table(f"Differences from {against}, paired by case, with 95% intervals", headings, rows)
+    scope = "cases and seeds" if over_seeds else "cases"
+    return Table(
+        f"Differences from {against}, paired by case, with 95% intervals over {scope}", headings, rows
+    )
 
 
 def _costs(methods: dict[str, list[Outcome]]) -> Table:
