@@ -45,6 +45,7 @@ def bundled(data: Path) -> None:
     for name, (dice, cldice) in zip(PAPERS, np.mean(rows, axis=0).reshape(2, 2), strict=True):
         target(f"{name}: Dice >= 69 and clDice >= 76", dice >= 69 and cldice >= 76)
         target(f"{name}: <= {PAPERS[name]} s", costs[name][0] <= PAPERS[name])
+        target(f"{name}: <= 4 GB", costs[name][1] <= 4)
 
 
 def steps(data: Path) -> None:
