@@ -12,6 +12,7 @@ import numpy as np
 import pydicom
 import pytest
 from helpers import AXIS_ORDERS, reoriented, world_points, write_enhanced, write_series
+from PIL import Image, ImageCms
 from pydicom.sr.codedict import codes
 from pydicom.uid import generate_uid
 from rt_utils import RTStructBuilder
@@ -69,7 +70,7 @@ def blank(grid):
 
 
 def read_by_dcmqi(path, grid):
-    """Each segment's mask and colour, by its name."""
+    """Each segment's mask, by its name."""
     (folder := path.with_name("dcmqi")).mkdir()
     command = [program("segimage2itkimage"), "--inputDICOM", path, "--outputDirectory", folder, "-t", "nrrd"]
     subprocess.run(command, check=True, capture_output=True)
@@ -78,7 +79,7 @@ def read_by_dcmqi(path, grid):
         mask = read_volume(folder / f"{segment['labelID']}.nrrd")[0]
         voxels = (resample_labels(mask, grid).data != 0) & mask.grid.contains(grid)
         assert voxels.sum() == np.count_nonzero(mask.data)
-        found[segment["SegmentLabel"]] = voxels, segment["recommendedDisplayRGBValue"]
+        found[segment["SegmentLabel"]] = voxels
     return found
 
 
@@ -102,8 +103,7 @@ def test_both_come_back_voxel_for_voxel_and_valid(tmp_path, order):
     seg, rt = export(tmp_path / "ct", masks, tmp_path)
     segments = read_by_dcmqi(seg, SQUARE)
     for structure, mask in masks.items():
-        np.testing.assert_array_equal(segments[structure.name][0], mask.data)
-        np.testing.assert_allclose(segments[structure.name][1], structure.colour, atol=3)
+        np.testing.assert_array_equal(segments[structure.name], mask.data)
         np.testing.assert_array_equal(
             read_by_rt_utils(tmp_path / "ct", rt, structure.name), mask.reorder_like(grid).data
         )
@@ -122,6 +122,16 @@ def test_a_seg_says_whether_its_segments_overlap(tmp_path, slice_index, overlap)
     liver[5:9, 5:9, [2, 9]] = portal[8, 8, slice_index] = True
     seg, _ = export(tmp_path / "ct", {LIVER: Volume(liver, SQUARE), PORTAL: Volume(portal, SQUARE)}, tmp_path)
     assert pydicom.dcmread(seg).SegmentsOverlap == overlap
+
+
+def test_colours_are_in_the_standards_colour_space(tmp_path):
+    write_series(blank(SQUARE), tmp_path / "ct", in_a_study())
+    seg, _ = export(tmp_path / "ct", masks := shapes(SQUARE), tmp_path)
+    # LittleCMS gives CIELab for the white of D50, as DICOM asks.
+    to_lab = ImageCms.buildTransform(*map(ImageCms.createProfile, ("sRGB", "LAB")), "RGB", "LAB")
+    for structure, segment in zip(masks, pydicom.dcmread(seg).SegmentSequence, strict=True):
+        expected = to_lab.apply(Image.new("RGB", (1, 1), structure.colour)).getpixel((0, 0))
+        np.testing.assert_allclose(np.divide(segment.RecommendedDisplayCIELabValue, 257), expected, atol=1)
 
 
 def test_an_export_leaves_no_database_open(tmp_path, monkeypatch):
@@ -205,7 +215,7 @@ def test_what_anonymisers_and_scanners_leave_in_a_header(tmp_path):
         write_series(blank(OBLONG), tmp_path / "ct", edit)
     masks = shapes(OBLONG)
     seg, rt = export(tmp_path / "ct", masks, tmp_path)
-    np.testing.assert_array_equal(read_by_dcmqi(seg, OBLONG)["Liver"][0], masks[LIVER].data)
+    np.testing.assert_array_equal(read_by_dcmqi(seg, OBLONG)["Liver"], masks[LIVER].data)
     for path in (seg, rt):
         assert (pydicom.dcmread(path).PatientName, pydicom.dcmread(path).PatientSex) == ("Müller^Zoë", "U")
         assert set(errors(path)) <= set(errors(next((tmp_path / "ct").iterdir())))
@@ -254,12 +264,12 @@ def test_the_command_refers_to_the_chosen_phase_alone_and_names_nobody_elsewhere
         ("Hepatic veins", "veins", 2),
         ("Segment 7", "segments", 7),
     ):
-        np.testing.assert_array_equal(segments[name][0], read_volume(out / f"{file}.nii.gz")[0].data == label)
+        np.testing.assert_array_equal(segments[name], read_volume(out / f"{file}.nii.gz")[0].data == label)
 
     before = (out / "segmentation.dcm").read_bytes()
     hepatree.analyze(out).save(out, overwrite=True)
     assert (out / "segmentation.dcm").read_bytes() == before
-    tumour = small_scan.with_data(segments["Segment 1"][0])
+    tumour = small_scan.with_data(segments["Segment 1"])
     hepatree.analyze(out, ct=tmp_path / "Secret", tumour=tumour).save(out, overwrite=True)
     assert pydicom.dcmread(out / "segmentation.dcm").SegmentSequence[-1].SegmentLabel == "Tumour"
 
@@ -271,7 +281,7 @@ def test_the_command_refers_to_the_chosen_phase_alone_and_names_nobody_elsewhere
         read_volume(plan / "resection.nii.gz")[0].data,
     )
     for name, label in (("Intact remnant", 1), ("Removed liver", 2)):
-        np.testing.assert_array_equal(parts[name][0], labels == label)
+        np.testing.assert_array_equal(parts[name], labels == label)
 
 
 def test_label_tables_for_slicer_and_itk_snap(analysis):
