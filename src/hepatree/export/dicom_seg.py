@@ -9,7 +9,7 @@ import numpy as np
 from pydicom.sr.coding import Code
 
 from hepatree.errors import InputError
-from hepatree.export.dicom_source import Planes, SourceSlices
+from hepatree.export.dicom_source import Planes, SourceSlices, reference_to
 from hepatree.structures import Structure
 
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
@@ -55,7 +55,6 @@ def segmentation(masks: Mapping[Structure, Planes], source: SourceSlices, automa
     ]
     dataset = _Segmentation(
         source_images=images,
-        further_source_images=others or None,
         pixel_array=np.moveaxis(pixels, 0, -1),
         segmentation_type="BINARY",
         segment_descriptions=descriptions,
@@ -70,6 +69,10 @@ def segmentation(masks: Mapping[Structure, Planes], source: SourceSlices, automa
         device_serial_number="0",
         content_label="LIVER",
     )
+    # As `further_source_images`, each would cost a search through the standard.
+    references = [reference_to(header) for header in others]
+    dataset.SourceImageSequence.extend(references)
+    dataset.ReferencedSeriesSequence[0].ReferencedInstanceSequence.extend(references)
     # highdicom indexes the frames in an SQLite database, and has no call that closes it.
     dataset._db_con.close()
     return source.to_bytes(dataset)

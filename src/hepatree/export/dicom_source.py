@@ -38,7 +38,7 @@ class SourceSlices:
         self.slices = series.slices
         self.grid, places = stack(series)
         self._planes = np.rint(places).astype(int)
-        common = _common(series)
+        common = to_dataset(**_common(series))
         files = {image.member.name: image for image in series.slices}
         completed = {name: _completed(image, common) for name, image in files.items()}
         self.headers = [completed[image.member.name] for image in series.slices]
@@ -59,6 +59,19 @@ class SourceSlices:
         return content.getvalue()
 
 
+def to_dataset(**attributes: object) -> Dataset:
+    dataset = Dataset()
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
+    return dataset
+
+
+def reference_to(header: Dataset) -> Dataset:
+    return to_dataset(
+        ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID
+    )
+
+
 def _common(series: Series) -> dict[str, object]:
     """What must be present, and the same in every slice. A missing UID is the same in every export."""
     first = series.slices[0]
@@ -76,22 +89,19 @@ def _common(series: Series) -> dict[str, object]:
     return common
 
 
-def _completed(image: Slice, common: dict[str, object]) -> Dataset:
+def _completed(image: Slice, common: Dataset) -> Dataset:
     header = image.header
     if not header.get("SOPInstanceUID") or not header.get("SeriesInstanceUID"):
         raise InputError(
             f"{image.name} has no UID of its own or of its series, so no export can refer to it."
         )
-    whole = Dataset(dict(header.items()))
+    own = {"SOPClassUID": header.get("SOPClassUID") or CTImageStorage}
+    own |= {"ImagePositionPatient": _decimals(image.position_mm)} if image.frame is None else {}
+    whole = Dataset(dict([*header.items(), *common.items(), *to_dataset(**own).items()]))
     whole.file_meta = header.file_meta
     is_implicit, is_little_endian = header.original_encoding
     whole.set_original_encoding(is_implicit, is_little_endian, header.original_character_set)
     whole.pop(_CHARACTER_SET, None)
-    own = {"SOPClassUID": header.get("SOPClassUID") or CTImageStorage}
-    own |= {"ImagePositionPatient": _decimals(image.position_mm)} if image.frame is None else {}
-    for tag, value in (common | own).items():
-        whole.pop(tag, None)
-        setattr(whole, tag, value)
     return whole
 
 

@@ -12,7 +12,7 @@ from pydicom.tag import Tag
 from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage
 
 from hepatree.export.contours import outlines
-from hepatree.export.dicom_source import Planes, SourceSlices
+from hepatree.export.dicom_source import Planes, SourceSlices, reference_to, to_dataset
 from hepatree.structures import Structure
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
@@ -39,23 +39,20 @@ def structure_set(
         specific_character_set=first.get("SpecificCharacterSet"),
     )
     dataset.copy_patient_and_study_information(first)
-    references = [
-        _item(ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID)
-        for header in source.headers
-    ]
+    references = [reference_to(header) for header in source.headers]
     for reference, image in zip(references, source.slices, strict=True):
         if image.frame is not None:
             reference.ReferencedFrameNumber = image.frame + 1
-    study = _item(
+    study = to_dataset(
         ReferencedSOPClassUID=_STUDY_CLASS,
         ReferencedSOPInstanceUID=first.StudyInstanceUID,
         RTReferencedSeriesSequence=[
-            _item(SeriesInstanceUID=first.SeriesInstanceUID, ContourImageSequence=references)
+            to_dataset(SeriesInstanceUID=first.SeriesInstanceUID, ContourImageSequence=references)
         ],
     )
     numbered = list(enumerate(masks, start=1))
     dataset.update(
-        _item(
+        to_dataset(
             OperatorsName="",
             FrameOfReferenceUID=first.FrameOfReferenceUID,
             PositionReferenceIndicator=first.PositionReferenceIndicator,
@@ -64,10 +61,10 @@ def structure_set(
             StructureSetTime=f"{now:%H%M%S}",
             ApprovalStatus="UNAPPROVED",
             ReferencedFrameOfReferenceSequence=[
-                _item(FrameOfReferenceUID=first.FrameOfReferenceUID, RTReferencedStudySequence=[study])
+                to_dataset(FrameOfReferenceUID=first.FrameOfReferenceUID, RTReferencedStudySequence=[study])
             ],
             StructureSetROISequence=[
-                _item(
+                to_dataset(
                     ROINumber=number,
                     ReferencedFrameOfReferenceUID=first.FrameOfReferenceUID,
                     ROIName=structure.name,
@@ -76,7 +73,7 @@ def structure_set(
                 for number, structure in numbered
             ],
             ROIContourSequence=[
-                _item(
+                to_dataset(
                     ReferencedROINumber=number,
                     ROIDisplayColor=list(structure.colour),
                     ContourSequence=_contours(masks[structure], source, references),
@@ -84,11 +81,11 @@ def structure_set(
                 for number, structure in numbered
             ],
             RTROIObservationsSequence=[
-                _item(
+                to_dataset(
                     ObservationNumber=number,
                     ReferencedROINumber=number,
                     RTROIIdentificationCodeSequence=[
-                        _item(
+                        to_dataset(
                             CodeValue=structure.code[0],
                             CodingSchemeDesignator="SCT",
                             CodeMeaning=structure.code[1],
@@ -110,7 +107,7 @@ def _contours(mask: Planes, source: SourceSlices, references: list[Dataset]) -> 
     for index, plane in zip(mask.slices, mask.pixels, strict=True):
         for polygon in outlines(plane):
             points = (polygon + corner) @ axes + source.slices[index].position_mm
-            contour = _item(
+            contour = to_dataset(
                 ContourImageSequence=[references[index]],
                 ContourGeometricType="CLOSED_PLANAR",
                 NumberOfContourPoints=len(points),
@@ -122,10 +119,3 @@ def _contours(mask: Planes, source: SourceSlices, references: list[Dataset]) -> 
             contour.set_original_encoding(True, True, "iso8859")
             contours.append(contour)
     return contours
-
-
-def _item(**attributes: object) -> Dataset:
-    item = Dataset()
-    for keyword, value in attributes.items():
-        setattr(item, keyword, value)
-    return item
