@@ -36,7 +36,7 @@ class Lumen:
         """The mask must not be empty."""
         mask = mask.trim().in_lps_order()
         mask = mask.with_data(mask.data != 0).pad(1)
-        grid, voxels = mask.grid, np.argwhere(mask.data.T)[:, ::-1]
+        grid, voxels = mask.grid, mask.indices()
         cells = voxels // np.maximum(_NODE_MM / grid.spacing_mm + 1e-3, 1).astype(int) + 1
         shape = cells.max(axis=0) + 2
         strides = np.array([1, shape[0], shape[0] * shape[1]])

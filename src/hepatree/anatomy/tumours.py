@@ -36,7 +36,7 @@ class LesionShape:
 
     @cached_property
     def _voxels(self) -> np.ndarray:
-        return np.argwhere(self.mask.data.T)[:, ::-1]
+        return self.mask.indices()
 
     @cached_property
     def points_mm(self) -> np.ndarray:

@@ -20,7 +20,9 @@ class Layer(NamedTuple):
     opacity: np.ndarray
 
     def over(self, pixels: np.ndarray) -> np.ndarray:
-        return pixels + self.opacity[..., None] * (self.colours[self.labels] - pixels)
+        pixels, seen = np.broadcast_to(pixels, (*self.labels.shape, 3)).astype(np.float32), self.opacity > 0
+        pixels[seen] += self.opacity[seen, None] * (self.colours[self.labels[seen]] - pixels[seen])
+        return pixels
 
 
 class View(NamedTuple):

@@ -23,7 +23,10 @@ class Mesh(NamedTuple):
 
     @classmethod
     def at_level(cls, field: Volume, level: float, method: str = "lorensen") -> Mesh:
-        corners, faces, _, _ = marching_cubes(field.data.T, level, method=method)
+        near = level < field.data.T  # Cells with no corner above the level are passed over.
+        for along in (np.moveaxis(near, axis, 0) for axis in range(3)):
+            along[1:] |= along[:-1]
+        corners, faces, _, _ = marching_cubes(field.data.T, level, method=method, mask=near)
         return cls(field.grid.index_to_world(corners[:, ::-1]), faces)
 
     def with_faces(self, chosen: np.ndarray) -> Mesh:
@@ -45,8 +48,8 @@ def surface(mask: Volume, spacing_mm: float) -> Mesh:
     """With outward faces. It is closed also where the mask meets its grid's edge."""
     mask = mask.trim()
     low, high = mask.grid.bounds_mm
-    margin = spacing_mm + mask.grid.spacing_mm.max()
-    share = share_in(mask, Grid.upright(low - margin, high + margin, spacing_mm)).pad(1)
+    margin = 2 * spacing_mm + mask.grid.spacing_mm.max()
+    share = share_in(mask, Grid.upright(low - margin, high + margin, spacing_mm))
     vertices, faces = Mesh.at_level(share, _LEVEL * float(share.data.max()))
     starts, ends = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
     means = sparse.csr_array((1 / np.bincount(starts)[starts], (starts, ends)), (len(vertices),) * 2)

@@ -165,10 +165,12 @@ class Volume:
         """The volume of the voxels that are not zero."""
         return int(np.count_nonzero(self.data)) * self.grid.voxel_mm3 / 1000
 
-    def points_mm(self) -> np.ndarray:
+    def indices(self) -> np.ndarray:
         """Of the voxels that are not zero, with the first axis running fastest."""
-        indices = np.unravel_index(np.flatnonzero(self.data.T), self.grid.shape[::-1])
-        return self.grid.index_to_world(np.transpose(indices[::-1]))
+        return np.transpose(np.unravel_index(np.flatnonzero(self.data.T), self.grid.shape[::-1])[::-1])
+
+    def points_mm(self) -> np.ndarray:
+        return self.grid.index_to_world(self.indices())
 
     def with_data(self, data: np.ndarray) -> Volume:
         return Volume(data, self.grid)

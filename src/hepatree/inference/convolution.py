@@ -64,7 +64,8 @@ class Layer:
         corners = np.array(_any_in_blocks(wanted, block).nonzero())
         sources, source_offsets = _rows(features, corners * step + lead, window)
         targets, target_offsets = _rows(result, corners * block + 1, block)
-        source_rows, target_rows = features.reshape(-1, inputs), result.reshape(-1, outputs)
+        source_rows = features.reshape(-1, inputs)
+        voxel = np.dtype((np.void, outputs * result.itemsize))  # So that its channels are copied as one.
         count = max(_GROUP_VALUES // (max(window, block) ** 3 * outputs), _GROUP_BLOCKS)
         bias = np.tile(self.bias, (count, 1))  # NumPy is slow over rows as short as the channels.
 
@@ -74,7 +75,7 @@ class Layer:
             values += bias[: values.shape[1]]
             if self.activate:
                 self.activate(values)
-            target_rows[target_offsets + targets[chosen]] = values
+            result.view(voxel).put(target_offsets + targets[chosen], values.view(voxel))
 
         in_threads(group, range(0, len(sources), count))
         for axis, size in enumerate(wanted.shape):  # The last blocks have run into the border.

@@ -66,7 +66,7 @@ def _layer(name: str, weights: dict[str, np.ndarray]) -> Layer:
         return Layer(read("weight", 2, 3, 4, 0, 1), read("bias"), None, doubles=True)
     scale = read("norm.weight") / np.sqrt(read("norm.running_var") + _NORM_EPSILON)
     bias = read("norm.bias") - scale * read("norm.running_mean")
-    return Layer(scale * read("conv.weight", 2, 3, 4, 1, 0), bias, lambda x: np.maximum(x, 0, out=x))
+    return Layer(scale * read("conv.weight", 2, 3, 4, 1, 0), bias, lambda x: x.clip(0, np.inf, out=x))
 
 
 def _to_probabilities(logits: np.ndarray) -> None:
