@@ -51,6 +51,7 @@ def main() -> None:
     # These settings belong to the whole process, so the command makes them and the library never does.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Large tensors get large pages.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads would spin beside PyTorch's.
+    sys.setswitchinterval(0.0005)  # NumPy's short calls would each wait 5 ms for a thread in plain Python.
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     # Anonymisers often leave UIDs and text that break the standard, in fields that do not matter here.
     warnings.filterwarnings("ignore", "Invalid value for VR|The value length", module="pydicom")

@@ -12,6 +12,7 @@ from hepatree.results.records import analysis_masks, earlier_record
 from hepatree.results.slicer import SLICER, is_edited
 from hepatree.results.tree import TREE
 from hepatree.structures import LABEL_MAPS, STRUCTURES
+from hepatree.threads import in_threads
 
 
 class Exporter(NamedTuple):
@@ -40,11 +41,15 @@ EXPORTERS = {
 
 
 def export_files(case: Case, analysis: AnalysisResult, exports: Iterable[str]) -> dict[str, bytes]:
-    files: dict[str, bytes] = {}
-    # The DICOM exports need the most memory, so they come before the others' results take any.
-    for exporter in sorted((EXPORTERS[name] for name in exports), key=lambda each: not each.needs_dicom):
-        files |= resolve_name(f"hepatree.export.{exporter.function}")(case, analysis)
-    return files
+    def files_of(exporters: list[Exporter]) -> dict[str, bytes]:
+        made = (resolve_name(f"hepatree.export.{each.function}")(case, analysis) for each in exporters)
+        return {name: content for files in made for name, content in files.items()}
+
+    # The DICOM exports share their source's headers, so they take turns, beside all the others.
+    asked = [EXPORTERS[name] for name in exports]
+    groups = [[each for each in asked if each.needs_dicom is is_dicom] for is_dicom in (True, False)]
+    dicom, others = in_threads(files_of, groups)
+    return dicom | others
 
 
 def load_exporters(exports: Iterable[str]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -133,7 +134,9 @@ class Segmentation:
             seen = f"The folder has a {TUMOUR_FILES[0]} of your own, so those that were found are in {name}."
             summary.findings = [*summary.findings, Finding.of("own_tumours_kept", seen)]
         names = [*(record[:1] if record else ()), *result_files(folder, asked, self.uncertainty is not None)]
-        analysis = analysis or (self.analyze(review=read_review(folder), label=label) if asked else None)
+        with ThreadPoolExecutor(1) as pool:
+            preview = pool.submit(self.preview)
+            analysis = analysis or (self.analyze(review=read_review(folder), label=label) if asked else None)
         if analysis:
             names = [
                 *dict.fromkeys([*names[:-1], *analysis.derived_files(), MEASURES]),
@@ -141,7 +144,7 @@ class Segmentation:
             ]
         with staged(folder, names, overwrite) as stage:
             with writing(stage, self.case, volumes):
-                self.preview().save(stage / "preview.png", compress_level=1)
+                preview.result().save(stage / "preview.png", compress_level=1)
                 (stage / SUMMARY).write_bytes(to_json(summary))
                 if analysis:
                     analysis.write_beside_masks(stage, without_edited(asked, folder))
