@@ -139,6 +139,24 @@ def test_a_tumour_apart_from_the_liver_is_refused_and_one_that_bulges_is_added(m
         hepatree.analyze(**masks | {"tumour": dome}, ct=small_scan)
 
 
+@pytest.mark.parametrize("way", ["front to back", "head to foot"])
+def test_a_tumour_that_is_flipped_within_the_liver_is_refused_by_its_scan(masks, small_scan, way):
+    plain = (masks["liver"].data > 0) & (masks["veins"].data == 0) & (masks["tumour"].data == 0)
+    depth = ndimage.distance_transform_edt(plain & np.flip(plain, MIRRORS[way]), small_scan.grid.spacing_mm)
+    depth[:, :, depth.shape[2] // 2 - 4 :] = depth[:, depth.shape[1] // 2 - 6 :] = (
+        0  # Clear of its own mirror.
+    )
+    true = ball(masks["liver"], world_points(small_scan.grid).reshape(-1, 3)[depth.argmax()], 9)
+    ct = small_scan.with_data(small_scan.data - 30 * true.data.astype(np.int16))
+    with pytest.raises(InputError, match=f"but mirrored {way}\\."):
+        hepatree.analyze(**masks | {"tumour": changed(true, lambda data: np.flip(data, MIRRORS[way]))}, ct=ct)
+    for scan in (
+        ct,
+        small_scan,
+    ):  # A tumour that the scan does not show, as one drawn from an MRI, passes too.
+        assert len(hepatree.analyze(**masks | {"tumour": true}, ct=scan).measures.lesions) == 1
+
+
 @pytest.fixture(scope="module")
 def thick(small_scan, tmp_path_factory):
     """A folder with a scan of 5 mm slices as DICOM, and its results."""

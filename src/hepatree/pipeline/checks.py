@@ -10,7 +10,7 @@ from hepatree.anatomy.tumours import lesion_masks
 from hepatree.case import Case
 from hepatree.errors import InputError
 from hepatree.findings import Finding
-from hepatree.geometry import Volume, sample
+from hepatree.geometry import MIRRORS, Grid, Volume, sample
 from hepatree.inference.liver import MIN_LIVER_ML, SURE, certainty, foreign_share, mirror_seen
 from hepatree.inference.models import Models
 from hepatree.inference.vessels import depth_in_region
@@ -37,6 +37,11 @@ _FOREIGN_SHARE, _FOREIGN_BULGE_SHARE = (
     0.3,
 )  # Of the liver, and of a bulge, that may lie on fat, air or bone.
 _VISIBLE_HU = 5.0  # In their own scan, even the faintest veins differ from the liver by more.
+_PLAIN_HU, _DARK_HU = (
+    6.0,
+    10.0,
+)  # Against the liver beside it: what plain liver stays under, and a lesion over.
+_INSIDE_SHARE = 0.8  # Of a true tumour mask, in the liver's.
 _MOST_HU = 60.0  # No voxel counts for more, or a clip or calcium would pass for veins.
 _BESIDE_MM = 6.0  # Outside most veins, and too near for a bright or fatty region to count.
 _LEAST_VEINS_ML = 3.0  # Less is too little to tell.
@@ -193,6 +198,11 @@ def _of_tumours(case: Case, depth: Volume) -> Iterator[Finding]:
     liver, tumours = case["liver"], case["tumours"]
     if liver.with_data(liver.data & tumours.data).ml > _WHOLE_SHARE * liver.ml:
         raise InputError("The tumour mask covers the whole liver. Give the tumours alone, as FILE:LABEL.")
+    if case.scan and tumours.data.any() and (way := _fits_mirrored(case.ct, liver, tumours)):
+        raise InputError(
+            f"The scan shows the tumours not where their mask has them, but mirrored {way}. "
+            "Flip the mask, or correct the orientation in its header."
+        )
     outside = tumours.with_data(tumours.data > liver.data)
     if outside.ml < _SPECK_ML:
         return
@@ -207,6 +217,24 @@ def _of_tumours(case: Case, depth: Volume) -> Iterator[Finding]:
     if case.scan and len(bulge) and foreign_share(sample(case.ct, bulge)) > _FOREIGN_BULGE_SHARE:
         raise InputError(f"{seen}, on fat, air or bone. {advice}")
     yield Finding.of("tumour_outside_liver", f"{seen}.")
+
+
+def _fits_mirrored(ct: Volume, liver: Volume, tumours: Volume) -> str | None:
+    """The way to flip a mask that lies on plain liver, so that it lies on dark lesions."""
+    if not abs(own_hu := _standing_out_hu(ct, liver, tumours)) < _PLAIN_HU:
+        return None
+    tumours, scan, fits = tumours.trim(), ct.in_lps_order().grid, {}
+    for way, axes in MIRRORS.items():
+        flipped = scan.crop(tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(3)))
+        mask = Volume(
+            tumours.data, Grid(tumours.grid.shape, flipped.affine @ tumours.grid.index_map_to(scan))
+        ).pad(1)
+        points = points_in(mask)
+        if np.mean(sample(liver, points, nearest=True)) > _INSIDE_SHARE:
+            fits[way] = _standing_out_hu(ct, liver, mask)
+    return min(
+        (way for way in fits if fits[way] < min(own_hu, 0) - _DARK_HU), key=fits.__getitem__, default=None
+    )
 
 
 def points_in(mask: Volume) -> np.ndarray:
