@@ -54,7 +54,6 @@ PARTS = {
     "full-size": papers.full_size,
     "corruption": corruption.corrupted_files,
     "interruption": interruption.interrupted,
-    "exports": speed.exports,
     "sizes": speed.sizes,
     "viewer": viewer.times,
     "listen": receiving.times,

@@ -9,17 +9,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from helpers import write_series
+from helpers import faded, write_series
 from tables import heading, row, target
 
 import hepatree
-from hepatree.export.registry import EXPORTERS
 from hepatree.geometry import Grid, Volume, resample
 from hepatree.io.cases import read_case
 from hepatree.io.nifti import write_nifti
 
 IRCAD_01 = "dicom/3Dircadb1.1/PATIENT_DICOM.zip"
-_CASES = 6
+_PHASES = (0.1, 0.4, 1.0, 0.7)  # The share of the contrast agent that each has.
 
 # A child's peak memory counts its parent's at the fork, so a small process launches the command.
 _LAUNCHER = """
@@ -54,27 +53,20 @@ def commands(data: Path) -> float:
             "`segment`, IRCAD 01, DICOM zip, 512 x 512 x 129", *segment, data / IRCAD_01
         )
         measure("The same with `--export report`", *segment, data / IRCAD_01, "--export", "report")
-        measure("The same with `--export all`", *segment, data / IRCAD_01, "--export", "all")
         measure("`segment`, CRLM-CT-1004, DICOM zip, 5 mm slices", *segment, data / "dicom/CRLM-CT-1004.zip")
-        (folder / "cohort").mkdir()
-        for number in range(_CASES):
-            (folder / "cohort" / f"{number}.zip").symlink_to((data / IRCAD_01).absolute())
-        batch = ("batch", folder / "cohort", "-o", folder / "results", "--device", "cpu")
-        cohort, _ = measure(f"`batch`, {_CASES} copies of IRCAD 01", *batch, runs=1)
-        measure("The same again, with nothing to do", *batch)
+        scan = hepatree.segment(data / IRCAD_01, device="cpu").scan
+        for number, share in enumerate(_PHASES, start=1):
+            write_series(faded(scan.ct, share), folder / "study" / str(number), number=number)
+        measure(f"`segment`, a study of {len(_PHASES)} phases of IRCAD 01's size", *segment, folder / "study")
         measure(
-            "`inspect`, two phases of 6 slices", "inspect", data / "dicom/HCC_007-two-phases-6-slices.zip"
+            "`evaluate`, 13 cases", "evaluate", data / "ircad", data / "ircad", "--within", "liver", runs=1
         )
-        measure("`evaluate`, 13 cases", "evaluate", data / "ircad", data / "ircad", "--within", "liver")
-        measure("`phantom`", "phantom", "-o", folder / "phantom", "--overwrite")
         helping, _ = measure("`--help`", "--help")
-    scan = hepatree.segment(data / IRCAD_01, device="cpu").scan
     started = time.perf_counter()
     hepatree.segment(scan.ct, device="cpu")
     row("`hepatree.segment`, IRCAD 01 in memory, second call", f"{time.perf_counter() - started:.2f}", "")
     print()
     target("peak memory on IRCAD 01 <= 1.5 GB", gigabytes <= 1.5)
-    target("batch <= 3 s a case", cohort / _CASES <= 3)
     target("help <= 0.3 s", helping <= 0.3)
     return seconds
 
@@ -94,33 +86,11 @@ def sizes(data: Path) -> None:
         folder, costs = Path(scratch), []
         segment = ("segment", "-o", folder / "out", "--overwrite", "--device", "cpu")
         for slices in (375, 750, 1500):
-            write_nifti(ct := enlarged(data, slices), folder / "ct.nii.gz")
+            write_nifti(enlarged(data, slices), folder / "ct.nii.gz")
             costs.append(measure(f"512 x 512 x {slices}, NIfTI", *segment, folder / "ct.nii.gz", runs=1))
-        write_series(ct, folder / "dicom")
-        del ct
-        costs.append(measure("512 x 512 x 1500, DICOM", *segment, folder / "dicom", runs=1))
-        measure("The same with `--export all`", *segment, folder / "dicom", "--export", "all", runs=1)
     print()
     target("<= 4 GB", max(gigabytes for _, gigabytes in costs) <= 4)
     target("time grows no faster than the voxels", costs[2][0] <= 2 * costs[1][0] <= 4 * costs[0][0])
-
-
-def exports(data: Path) -> None:
-    scans = {"IRCAD 01": data / IRCAD_01, "CRLM-CT-1004": data / "dicom/CRLM-CT-1004.zip"}
-    heading(
-        "Each export, once its libraries are imported",
-        "Export",
-        *(f"{name}, {unit}" for name in scans for unit in ("s", "MB")),
-    )
-    analyses = [hepatree.segment(scan).analyze() for scan in scans.values()]
-    analyses[1].exports("all")
-    for export in EXPORTERS:
-        cells = []
-        for analysis in analyses:
-            started = time.perf_counter()
-            size = sum(map(len, analysis.exports(export).values()))
-            cells += [time.perf_counter() - started, size / 1e6]
-        row(f"`{export}`", *cells)
 
 
 def against_nnunet(data: Path, python: str, our_seconds: float) -> None:

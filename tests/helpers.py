@@ -19,6 +19,12 @@ FILES = (
 """What `segment` writes."""
 
 
+def faded(ct, share):
+    """With this share of the contrast agent in every soft tissue."""
+    is_soft = (ct.data > 50) & (ct.data < 260)
+    return ct.with_data(np.where(is_soft, 50 + share * (ct.data - 50), ct.data).astype(np.int16))
+
+
 def reoriented(volume, order, signs):
     """The same anatomy with its axes stored in another order."""
     data, affine = volume.data.transpose(order), volume.grid.affine[:, [*order, 3]].copy()

@@ -18,9 +18,7 @@ from hepatree.geometry import resample_labels
 from hepatree.io.nifti import write_nifti
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
-SLOW_PAGES = [
-    f"docs/{name}.md" for name in ("anatomy", "batch", "exports", "gatsegdiff", "ibimhav", "segment")
-]
+QUICK_PAGES = ["README.md", "docs/first-case.md", "docs/first-model.md"]
 NEEDS_MORE = re.compile(r"\bDIR\b|--scheduler|--samples|^hepatree (view|listen)")
 """Real data, a cluster, minutes of sampling, or a user to stop the server."""
 
@@ -66,7 +64,7 @@ def files(phantom, phantom_folder, result, small_scan, tmp_path_factory):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[pytest.mark.slow] * (page in SLOW_PAGES))
+        pytest.param(page, marks=[pytest.mark.slow] * (page not in QUICK_PAGES))
         for page in PAGES
         if commands(page) or examples(page, "python")
     ],

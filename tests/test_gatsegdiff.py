@@ -207,6 +207,7 @@ def test_medsegdiff_trusts_its_decoder_where_the_two_disagree():
     torch.testing.assert_close(blend_with_decoder(samples, decoded).view(2, 4), expected)
 
 
+@pytest.mark.slow
 def test_noise_prediction_learns_to_draw_what_the_ct_shows():
     def discs(count):
         places = 3 + 10 * torch.rand(2, count, 1, 1, 1, 1)

@@ -70,7 +70,7 @@ def test_each_paper_learns_a_phantom(architecture, patch, seed, tmp_path):
         {"method": "vnet"},
         {"method": "resunet", "width": 4},
         {"method": "dynunet", "width": 4},
-        {"method": "swinunetr", "width": 12, "crop": (64, 64, 64)},
+        pytest.param({"method": "swinunetr", "width": 12, "crop": (64, 64, 64)}, marks=pytest.mark.slow),
     ],
     ids=lambda settings: settings.get("loss", settings["method"]),
 )

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import reoriented, small_ct, world_points, write_series
+from helpers import faded, reoriented, small_ct, world_points, write_series
 from pydicom.fileset import FileSet
 from pydicom.uid import generate_uid
 
@@ -22,12 +22,6 @@ from hepatree.pipeline.series import open_scan
 def rescanned(ct, spacing_mm):
     coarse = resample(ct, Grid.upright(*ct.grid.bounds_mm, spacing_mm))
     return coarse.with_data(np.rint(coarse.data).astype(np.int16))
-
-
-def faded(ct, share):
-    """With this share of the contrast agent in every soft tissue."""
-    is_soft = (ct.data > 50) & (ct.data < 260)
-    return ct.with_data(np.where(is_soft, 50 + share * (ct.data - 50), ct.data).astype(np.int16))
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +42,7 @@ def tagged(**attributes):
     return lambda dataset, k: dataset.update(attributes)
 
 
+@pytest.mark.slow
 def test_a_whole_study_without_helpful_tags(phases, tmp_path, cli):
     portal = phases["portal"]
     series = {
