@@ -4,8 +4,27 @@ import sys
 import corruption
 import interruption
 import pytest
+import SimpleITK as sitk
+from helpers import small_ct, write_series
 
+from hepatree.errors import InputError
 from hepatree.io.nifti import write_nifti
+from hepatree.io.scan import read_scan
+
+
+@pytest.mark.parametrize("name", ["flat.nii", "flat.mha", "flat.nrrd", "series 1"])
+def test_voxels_without_size_are_refused_by_their_files_name(name, tmp_path):
+    path = tmp_path / name.replace("series 1", "flat")
+    if path.suffix:
+        write_nifti(small_ct(), tmp_path / "ct.nii")
+        (image := sitk.ReadImage(tmp_path / "ct.nii")).SetSpacing([1e-4] * 3)
+        sitk.WriteImage(image, path)
+    else:
+        write_series(
+            small_ct(), path, lambda dataset, k: dataset.update({"PixelSpacing": [1e-6] * 2}), number=1
+        )
+    with pytest.raises(InputError, match=f"{name}.*no valid size"):
+        read_scan(path)
 
 
 def test_corrupted_files_give_a_result_or_a_clear_message_and_leave_nothing_behind():

@@ -15,6 +15,10 @@ class InputError(HepatreeError):
     """A file or setting is missing, unreadable or not what it must be."""
 
 
+class GridError(InputError):
+    """A shape or an affine describes no voxels. The message does not know their file."""
+
+
 class NotALiverScanError(InputError):
     """The files are whole, but what they hold is no contrast CT of the liver."""
 
@@ -32,6 +36,8 @@ def reading(what: object) -> Iterator[None]:
     """Name `what` in any failure of a parser. Parsers raise all kinds of error on a damaged file."""
     try:
         yield
+    except GridError as error:
+        raise InputError(f"Cannot read {what}. {error}") from error
     except HepatreeError, MemoryError:
         raise
     except Exception as error:

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepatree.errors import InputError
+from hepatree.errors import GridError, InputError
 
 Box = tuple[slice, ...]
 
@@ -37,9 +37,9 @@ class Grid:
     def __post_init__(self) -> None:
         affine = np.array(self.affine, dtype=np.float64)
         if len(self.shape) != 3 or min(self.shape) < 1:
-            raise InputError(f"A volume needs three axes, but the shape is {tuple(self.shape)}.")
+            raise GridError(f"A volume needs three axes, but the shape is {tuple(self.shape)}.")
         if affine.shape != (4, 4) or not np.isfinite(affine).all() or abs(np.linalg.det(affine)) < 1e-9:
-            raise InputError("The voxels have no valid size or direction: the affine cannot be inverted.")
+            raise GridError("The voxels have no valid size or direction: the affine cannot be inverted.")
         affine.flags.writeable = False
         object.__setattr__(self, "shape", tuple(int(n) for n in self.shape))
         object.__setattr__(self, "affine", affine)

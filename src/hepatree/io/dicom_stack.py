@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hepatree.errors import InputError
+from hepatree.errors import InputError, reading
 from hepatree.geometry import Grid
 from hepatree.geometry.grid import SAME_GRID_VOXELS
 from hepatree.io.dicom_headers import SAME_PLANE
@@ -49,7 +49,8 @@ def slice_grid(series: Series, count: int, step_mm: np.ndarray) -> Grid:
     check_shape(shape, f"Series {series.id}")
     along_row, along_column = np.reshape(first.orientation, (2, 3))
     axes = along_row * first.pixel_mm[1], along_column * first.pixel_mm[0], step_mm
-    return Grid(shape, np.vstack([np.stack([*axes, first.position_mm], axis=1), [0, 0, 0, 1]]))
+    with reading(f"series {series.id}"):
+        return Grid(shape, np.vstack([np.stack([*axes, first.position_mm], axis=1), [0, 0, 0, 1]]))
 
 
 def orthogonal(grid: Grid) -> Grid:

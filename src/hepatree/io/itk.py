@@ -46,13 +46,14 @@ def read_itk(path: Path, layered: bool = False) -> list[Volume]:
         voxel_bytes = SimpleITK.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
         header.check_voxels(math.prod(size) * layers, voxel_bytes)
         data = SimpleITK.GetArrayFromImage(reader.Execute()).reshape(*size[2::-1], layers).T
-    count = reader.GetDimension()
-    affine = np.eye(4)
-    affine[:3, :3] = (np.reshape(reader.GetDirection(), (count, count)) * reader.GetSpacing())[:3, :3]
-    affine[:3, 3] = reader.GetOrigin()[:3]
-    affine[:3] *= mm_per_unit[:, None]
+        count = reader.GetDimension()
+        affine = np.eye(4)
+        affine[:3, :3] = (np.reshape(reader.GetDirection(), (count, count)) * reader.GetSpacing())[:3, :3]
+        affine[:3, 3] = reader.GetOrigin()[:3]
+        affine[:3] *= mm_per_unit[:, None]
+        grid = Grid(data.shape[1:], affine)
     dtype = np.float32 if data.itemsize > 4 else None
-    return [Volume(np.asfortranarray(layer, dtype), Grid(layer.shape, affine)) for layer in data]
+    return [Volume(np.asfortranarray(layer, dtype), grid) for layer in data]
 
 
 def voxel_files(path: Path) -> list[Path]:
