@@ -241,6 +241,8 @@ def test_the_command_refers_to_the_chosen_phase_alone_and_names_nobody_elsewhere
     done = cli("segment", tmp_path / "Secret", "-o", out, "--export", "all")
     assert done.returncode == 0, done.stderr
     assert "secret" not in (done.stdout + done.stderr).lower()
+    findings = [each["message"] for each in json.loads((out / "summary.json").read_text())["findings"]]
+    assert [line for line in done.stderr.splitlines() if not any(each in line for each in findings)] == []
     named = {
         path.name for path in out.iterdir() if re.search(b"Secret|SECRET|" + uid.encode(), path.read_bytes())
     }

@@ -9,7 +9,7 @@ from helpers import small_ct, write_series
 
 from hepatree.errors import InputError
 from hepatree.io.nifti import write_nifti
-from hepatree.io.scan import read_scan
+from hepatree.pipeline.series import open_scan
 
 
 @pytest.mark.parametrize("name", ["flat.nii", "flat.mha", "flat.nrrd", "series 1"])
@@ -24,7 +24,7 @@ def test_voxels_without_size_are_refused_by_their_files_name(name, tmp_path):
             small_ct(), path, lambda dataset, k: dataset.update({"PixelSpacing": [1e-6] * 2}), number=1
         )
     with pytest.raises(InputError, match=f"{name}.*no valid size"):
-        read_scan(path)
+        open_scan(path)
 
 
 def test_corrupted_files_give_a_result_or_a_clear_message_and_leave_nothing_behind():

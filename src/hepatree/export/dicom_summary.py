@@ -19,7 +19,6 @@ def secondary_capture(case: Case, analysis: AnalysisResult, source: SourceSlices
         source.headers[0],
         pixel_array=np.asarray(sheet),
         photometric_interpretation="RGB",
-        bits_allocated=8,
         coordinate_system="PATIENT",
         patient_orientation=("L", "P"),
         series_instance_uid=hd.UID(),
