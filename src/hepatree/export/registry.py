@@ -45,6 +45,7 @@ def export_files(case: Case, analysis: AnalysisResult, exports: Iterable[str]) -
         made = (resolve_name(f"hepatree.export.{each.function}")(case, analysis) for each in exporters)
         return {name: content for files in made for name, content in files.items()}
 
+    load_exporters(exports := list(exports))  # Two threads that import at once can see half a module.
     # The DICOM exports share their source's headers, so they take turns, beside all the others.
     asked = [EXPORTERS[name] for name in exports]
     groups = [[each for each in asked if each.needs_dicom is is_dicom] for is_dicom in (True, False)]

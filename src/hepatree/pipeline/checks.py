@@ -37,10 +37,8 @@ _FOREIGN_SHARE, _FOREIGN_BULGE_SHARE = (
     0.3,
 )  # Of the liver, and of a bulge, that may lie on fat, air or bone.
 _VISIBLE_HU = 5.0  # In their own scan, even the faintest veins differ from the liver by more.
-_PLAIN_HU, _DARK_HU = (
-    6.0,
-    10.0,
-)  # Against the liver beside it: what plain liver stays under, and a lesion over.
+_PLAIN_HU = 6.0  # A patch of plain liver differs by less from the liver beside it.
+_DARK_HU = 10.0  # Most lesions are darker by more.
 _INSIDE_SHARE = 0.8  # Of a true tumour mask, in the liver's.
 _MOST_HU = 60.0  # No voxel counts for more, or a clip or calcium would pass for veins.
 _BESIDE_MM = 6.0  # Outside most veins, and too near for a bright or fatty region to count.
